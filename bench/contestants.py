@@ -131,6 +131,11 @@ class Intelex(Estimator):
     def lloyd(self, X: Array, centers: Array, **options: Any) -> Call:
         return super().lloyd(X, centers, copy_x=False, **options)  # It never writes to X.
 
+    def _model(self, centers: Array) -> Any:
+        model = super()._model(centers)
+        model._onedal_estimator.cluster_centers_ = centers  # predict reads only this copy.
+        return model
+
     def _seeding(self) -> Any:
         # Greedy, with scikit-learn's 2 + log(k) trials but other draws.
         return import_module("onedal.cluster").kmeans_plusplus
@@ -148,10 +153,14 @@ class Faiss(Contestant):
 
     def lloyd(self, X: Array, centers: Array) -> Call:
         _refuse_float64(X)
-        all_rows = {"min_points_per_centroid": 1, "max_points_per_centroid": len(X)}
+        options = {
+            "min_points_per_centroid": 1,
+            "max_points_per_centroid": len(X),
+            "early_stop_threshold": -1.0,  # At 0, one outlier stalls its float32 objective.
+        }
 
         def call() -> Answer:
-            model = self.library.Kmeans(X.shape[1], len(centers), niter=ITERATIONS, **all_rows)
+            model = self.library.Kmeans(X.shape[1], len(centers), niter=ITERATIONS, **options)
             model.train(self.convert(X), init_centroids=centers)
             return Answer(model.centroids, n_iter=len(model.obj))
 
