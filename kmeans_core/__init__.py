@@ -1,0 +1,29 @@
+"""Exact, reproducible k-means that is fast on a CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ._backend import info
+from ._functions import assign, kmeans, kmeans_plusplus
+from ._result import Clustering, Iteration
+
+if TYPE_CHECKING:
+    from ._estimators import KMeans
+
+__all__ = ["Clustering", "Iteration", "KMeans", "assign", "info", "kmeans", "kmeans_plusplus"]
+
+# These load on first use, because the estimators import scikit-learn where it is installed.
+_MODULE_OF = {"KMeans": "._estimators"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return info()["version"]
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_MODULE_OF[name], __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

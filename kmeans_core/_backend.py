@@ -1,0 +1,80 @@
+"""Which build of the kernels runs, and on how many threads."""
+
+import math
+import os
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+try:
+    _machine = import_module("._machine", __package__)
+except ModuleNotFoundError as error:
+    raise ImportError(
+        f"kmeans_core was imported from {os.path.dirname(__file__)}, which has no compiled "
+        "kernels. In a checkout, that folder hides the installed package: start Python in "
+        "another folder or with -P, and run the tests as `pytest`, not `python -m pytest`."
+    ) from error
+
+AVAILABLE: tuple[str, ...] = _machine.instruction_sets()
+INSTRUCTION_SET = os.environ.get("KMEANS_CORE_ISA") or AVAILABLE[-1]
+if INSTRUCTION_SET not in AVAILABLE:
+    raise ImportError(
+        f"KMEANS_CORE_ISA is {INSTRUCTION_SET!r}, but this CPU runs only: {', '.join(AVAILABLE)}"
+    )
+
+if TYPE_CHECKING:
+    from . import _kernels as kernels
+else:
+    kernels = import_module(f"._kernels_{INSTRUCTION_SET}", __package__)
+
+__all__ = ["info", "kernels", "thread_count"]
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_machine.before_fork)
+
+
+def _words(path: str) -> list[str]:
+    try:
+        with open(path) as file:
+            return file.read().split()
+    except OSError:
+        return []
+
+
+@cache
+def cpu_quota(root: str = "/") -> float:
+    """The CPUs that this process's cgroup and its ancestors allow, in cgroup v1 or v2."""
+    quota = math.inf
+    for entry in _words(f"{root}proc/self/cgroup"):
+        controllers, _, group = entry.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        parts = group.split("/")
+        for depth in range(1, len(parts) + 1):
+            folder = f"{root}sys/fs/cgroup/{controllers}{'/'.join(parts[:depth])}/"
+            limit = _words(folder + "cpu.max") or [
+                *_words(folder + "cpu.cfs_quota_us"),
+                *_words(folder + "cpu.cfs_period_us"),
+            ]
+            if len(limit) == 2 and limit[0].isdigit():
+                quota = min(quota, math.ceil(int(limit[0]) / int(limit[1])))
+    return quota
+
+
+def thread_count(n_threads: int | None = None) -> int:
+    """`n_threads`, or what affinity, the CPU quota, OMP_NUM_THREADS and threadpoolctl allow."""
+    if n_threads is not None:
+        return int(n_threads) if _machine.openmp_runtime() else 1
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(min(_machine.openmp_threads(), cpus or 1, cpu_quota()))
+
+
+def info() -> dict[str, Any]:
+    """The version, the instruction set in use and those available, OpenMP and the threads."""
+    return {
+        "version": _machine.version(),
+        "instruction_set": INSTRUCTION_SET,
+        "available_instruction_sets": list(AVAILABLE),
+        "openmp": _machine.openmp_runtime(),
+        "threads": thread_count(),
+    }

@@ -1,0 +1,116 @@
+"""A whole fit: sample, restarts, the loop, and the warning for clusters left empty."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from dataclasses import replace
+from os.path import dirname
+
+import numpy as np
+
+from ._backend import kernels
+from ._engine import LocalEngine
+from ._input import Data
+from ._lloyd import lloyd
+from ._options import N_CLUSTERS, Options, ParameterError, RandomDraws
+from ._predict import label_rows
+from ._result import Clustering
+from ._seeding import start_centers
+from ._types import Labels
+
+
+def warn(message: str, category: type[Warning] | None = None) -> None:
+    """Warn at the user's line; by default as scikit-learn's ConvergenceWarning, if it is loaded."""
+    loaded = getattr(sys.modules.get("sklearn.exceptions"), "ConvergenceWarning", UserWarning)
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(dirname(__file__)):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category or loaded, stacklevel=level)
+
+
+def check_n_clusters(k: int, n: int) -> None:
+    N_CLUSTERS.check("n_clusters", k)
+    if n < k:
+        raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
+
+
+def count_starts(options: Options, auto: int = 10) -> int:
+    init = options.init
+    if options.n_init == "auto":
+        return auto if callable(init) or (isinstance(init, str) and init == "random") else 1
+    if options.n_init == 1 or isinstance(init, str) or callable(init):
+        return int(options.n_init)
+    warn(
+        "Explicit initial center position passed: performing only one init instead of "
+        f"n_init={options.n_init}.",
+        RuntimeWarning,
+    )
+    return 1
+
+
+def fit(data: Data, k: int, options: Options) -> Clustering:
+    check_n_clusters(k, data.rows.n)
+    k = int(k)
+    try:
+        with RandomDraws(options.random_state) as random:
+            sample = _draw_sample(data, k, options, random)
+            result = _best_of_starts(LocalEngine(sample, k, options), k, options, random)
+        if sample is data:
+            return result
+        labeller = label_rows(data, result.centers, options)
+        return replace(result, labels=labeller.labels(), inertia=labeller.inertia())
+    except kernels.CostError as error:
+        raise data.explain(error) from None
+
+
+def _draw_sample(data: Data, k: int, options: Options, random: np.random.RandomState) -> Data:
+    size = options.max_samples
+    if size is None or size >= data.rows.n:
+        return data
+    if size < k:
+        raise ParameterError(f"max_samples={size} should be >= n_clusters={k}.")
+    weights = data.training_weights()
+    pool = np.flatnonzero(weights) if weights is not None else data.rows.n
+    if not isinstance(pool, int) and size >= len(pool):
+        return data
+    # A Generator draws in time that follows the sample; RandomState would shuffle every row.
+    generator = np.random.default_rng(random.randint(2**32, dtype=np.uint32))
+    return data.take(np.sort(generator.choice(pool, size, replace=False)).astype(np.intp))
+
+
+def _best_of_starts(
+    engine: LocalEngine, k: int, options: Options, random: np.random.RandomState
+) -> Clustering:
+    best, n_empty = None, 0
+    for _ in range(count_starts(options)):
+        engine.restart()
+        result = lloyd(engine, start_centers(engine, k, options, random), options)
+        if best is None or (
+            result.inertia < best.inertia and not _same_groups(result.labels, best.labels, k)
+        ):
+            best, n_empty = result, engine.n_empty
+        if result.stop_reason == "callback":
+            break
+    assert best is not None
+    if n_empty and options.empty == "relocate":
+        cause = (
+            f"The fit stopped early ({best.stop_reason})."
+            if best.inertia and best.stop_reason in ("max_iter", "callback")
+            else f"Due to duplicate points, X has only {k - n_empty} distinct rows with weight."
+        )
+        warn(
+            f"Number of distinct clusters ({k - n_empty}) found smaller than n_clusters "
+            f"({k}). {cause}"
+        )
+    return best
+
+
+def _same_groups(labels: Labels, others: Labels, k: int) -> bool:
+    """Whether the labels differ only in name, where scikit-learn keeps the earlier start."""
+    renamed = np.empty(k, dtype=np.int32)
+    for stop in (4096, None):  # the first rows nearly always settle it
+        renamed[labels[:stop]] = others[:stop]
+        if not np.array_equal(renamed[labels[:stop]], others[:stop]):
+            return False
+    return True

@@ -1,0 +1,64 @@
+"""Starting centres, from the same random draws as scikit-learn's."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ._backend import kernels
+from ._engine import LocalEngine
+from ._input import read_start
+from ._options import Options
+from ._progress import steps
+from ._types import Array, Doubles, Indices
+
+
+def start_centers(
+    engine: LocalEngine, k: int, options: Options, random: np.random.RandomState
+) -> Array:
+    """A new array of k centres, as `options.init` asks."""
+    data, init = engine.data, options.init
+    if isinstance(init, str):
+        if init == "random":
+            chosen = _random_rows(data.rows.n, k, engine.weights, random)
+        else:
+            chosen = plusplus_rows(engine, k, random, verbose=options.verbose)
+        return data.rows.take(chosen).dense().astype(data.dtype, copy=False)
+    if callable(init):
+        init = init(data.for_caller(), k, random_state=random)
+    return read_start(init, k, data.rows.d, data.dtype, options)
+
+
+def _random_rows(n: int, k: int, weights: Doubles | None, random: np.random.RandomState) -> Indices:
+    shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+    drawn = random.choice(n, size=min(k, int(np.count_nonzero(shares))), replace=False, p=shares)
+    return np.resize(drawn.astype(np.intp), k)
+
+
+def plusplus_rows(
+    engine: LocalEngine,
+    k: int,
+    random: np.random.RandomState,
+    trials: int | None = None,
+    verbose: int = 0,
+) -> Indices:
+    """The rows that k-means++ picks, keeping the best of `trials` candidates in each round."""
+    trials = trials or 2 + int(math.log(k))
+    strategy, weights = engine.strategy, engine.weights
+    draws = random.random_sample(1 + (k - 1) * trials)
+    if weights is None:
+        first = int(draws[0] * engine.data.rows.n)
+    else:
+        running = weights.cumsum()
+        first = int(running.searchsorted(draws[0] * running[-1], side="right"))
+        del running
+    seeder = kernels.Seeder(strategy.screen, strategy.boxes, strategy.p, weights, trials)
+    seeder.start(first)
+    chosen = [first] * k  # which stays where the rows have run out
+    for place in steps(range(1, k), "Seeding", verbose):
+        row = seeder.add(draws[1 + (place - 1) * trials : 1 + place * trials])
+        if row < 0:
+            break
+        chosen[place] = row
+    return np.array(chosen, dtype=np.intp)

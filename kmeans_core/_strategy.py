@@ -1,0 +1,140 @@
+"""Choosing screens and searches from the shape of the job. No choice here changes a result."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from ._backend import kernels, thread_count
+from ._input import Data
+from ._options import Options
+from ._types import Array, Indices, Labels
+
+_TILE = 32
+# Of the 64 bytes a row that a fit may take beyond the size of X, these go to labels, the best
+# start's labels, weights and the distances that refill a cluster.
+_BOOKKEEPING_BYTES = 28
+_BOX_BYTES = 36
+_ON_DISK_BYTES_PER_ROW, _ON_DISK_BYTES = 48, 128 * 2**20
+
+
+def team_size(data: Data, k: int, options: Options) -> int:
+    work = data.rows.n * (data.rows.stored_per_row + 8) * (k + 8) // 200_000
+    if work < 2 and options.n_threads is None:
+        return 1
+    threads = thread_count(options.n_threads)
+    return min(
+        threads, max(1, data.rows.n // _TILE), work if options.n_threads is None else threads
+    )
+
+
+class Strategy:
+    """The screen of one data set, and the searches over it. `k` need only be typical."""
+
+    def __init__(self, data: Data, k: int, options: Options, *, one_pass: bool = False) -> None:
+        rows = self.rows = data.rows
+        self.p = options.power
+        self.threads = team_size(data, k, options)
+        self._one_pass = one_pass
+        if one_pass:
+            self._room = 0
+        elif data.on_disk:
+            self._room = rows.n * (_ON_DISK_BYTES_PER_ROW - _BOOKKEEPING_BYTES) + _ON_DISK_BYTES
+        else:
+            row_bytes = rows.stored_per_row * data.source.dtype.itemsize
+            self._room = rows.n * (row_bytes + 64 - _BOOKKEEPING_BYTES)
+        self._boxed = self._wants_boxes(k) and (
+            self._room >= rows.n * _BOX_BYTES or (one_pass and not data.on_disk)
+        )
+        self.screen = self._make_screen(k)
+
+    def _wants_boxes(self, k: int) -> bool:
+        rows = self.rows
+        if rows.d > 3 or self.p != 2 or rows.sparse or not 1000 <= rows.n < 2**31:
+            return False
+        return k >= (200 if self._one_pass else 6)
+
+    def _precision(self, k: int) -> kernels.Precision | None:
+        """The precision to start with; the screen moves to a finer one if it must."""
+        d = self.rows.d
+        usable = kernels.usable_precisions(d, self.p)
+        if self._boxed:
+            return kernels.Precision.FLOATS
+        if not usable or self.rows.n < _TILE // 4 or (self.rows.n < _TILE and d > 1024):
+            return None
+        if d <= 4 or (self._one_pass and k <= 16 and not self.rows.are_bytes):
+            return usable[-1]
+        if usable[0] == kernels.Precision.BYTES and (
+            d < 48 or (k < 128 and not self.rows.are_bytes)
+        ):
+            return usable[1]
+        return usable[0]
+
+    def _make_screen(self, k: int) -> kernels.Screen:
+        rows = self.rows
+        if rows.sparse and rows.longest_row <= 2**16:
+            return kernels.SparseScreen(rows, self.threads)
+        precision = None if rows.sparse else self._precision(k)
+        if precision is None:
+            return kernels.Screen(rows, self.p, self.threads)
+        # Codes come before all but the first few bounds.
+        room = 0 if self._boxed else self._room - rows.n * 4 * (1 + min(self._groups_wanted(k), 4))
+        if not (self._boxed or self._one_pass or rows.are_bytes):
+            coarsest = max(precision, kernels.Precision.PAIRS)
+            codes = rows.n * kernels.code_bytes(rows.d, coarsest)
+            if codes <= room:
+                bounds = rows.n * 4 * (1 + self._groups_wanted(k))
+                room = max(codes, self._room - bounds)
+                self._room -= room
+        return kernels.DenseScreen(rows, self.p, self.threads, precision, room)
+
+    @cached_property
+    def boxes(self) -> kernels.Boxes | None:
+        return kernels.Boxes(self.screen) if self._boxed else None
+
+    def search(self, ruler: kernels.Ruler, labels: Labels | None = None) -> kernels.Search:
+        if labels is None:
+            labels = np.zeros(self.rows.n + _TILE, dtype=np.int32)[: self.rows.n]
+        if self.boxes is not None:
+            return kernels.BoxSearch(self.boxes, ruler, labels)
+        if self._one_pass:
+            return kernels.Search(self.screen, ruler, labels)
+        return kernels.Bounds(self.screen, ruler, labels, self._group)
+
+    def _groups_wanted(self, k: int) -> int:
+        if self.rows.sparse or self.rows.n < 1000:
+            return 1
+        size = 16 if self.rows.d >= 256 else 32
+        return max(1, k // size) if k >= 3 * size else 1
+
+    def _group(self, centers: Array) -> tuple[Labels, Labels] | None:
+        groups = min(self._groups_wanted(len(centers)), self._room // (4 * self.rows.n) - 1)
+        return group_centers(centers, groups) if groups > 1 else None
+
+
+def group_centers(centers: Array, groups: int) -> tuple[Labels, Labels]:
+    """Neighbouring centres in groups of nearly equal size: their indices, and the groups' starts."""
+    with np.errstate(all="ignore"):
+        points = centers.astype(np.float32)
+        parts = _bisect(points, np.arange(len(centers)), groups)
+    starts = np.cumsum([0, *map(len, parts)])
+    return np.concatenate(parts).astype(np.int32), starts.astype(np.int32)
+
+
+def _bisect(points: Array, members: Indices, groups: int) -> list[Indices]:
+    if groups == 1:
+        return [members]
+    # Cut across the main axis, which a few power iterations find. einsum keeps BLAS's threads out.
+    centered = points[members]
+    centered -= centered.mean(axis=0)
+    along = np.einsum("ij,j->i", centered, centered[0])
+    for _ in range(2):
+        along = np.einsum("ij,j->i", centered, np.einsum("i,ij->j", np.sign(along), centered))
+    members = members[np.argsort(along)]
+    cut = len(members) * (groups // 2) // groups
+    if len(members) >= 16 * groups:
+        cut = (cut + 4) // 8 * 8  # whole strips of the kernel
+    return _bisect(points, members[:cut], groups // 2) + _bisect(
+        points, members[cut:], groups - groups // 2
+    )

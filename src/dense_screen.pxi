@@ -1,0 +1,368 @@
+# The screen for dense rows: codes them in int8, int16 or float32, keeps the codes if there is
+# room, and moves to a finer precision when close calls cost more than that would.
+
+cdef enum:
+    # Widest rows for each precision. Bytes: the error stays under half of a centre's length.
+    # Pairs: see quantize. Floats: the rounding of a sum stays under an eighth of it.
+    WIDEST_BYTES = 1 << 13
+    WIDEST_PAIRS = 1 << 16
+    WIDEST_FLOATS = 1 << 20
+    SIGN_BITS = -0x7f7f7f80    # 0x80 in each byte of a word
+
+
+def code_bytes(Py_ssize_t d, Precision precision):
+    """The size of one row's code."""
+    return 4 * round_up(HEAD + pieces(d, 4 >> precision), 4)
+
+
+def usable_precisions(Py_ssize_t d, double p):
+    """Coarsest first."""
+    usable = [FLOATS] if d <= WIDEST_FLOATS and (p <= 1000 or p == INFINITY) else []
+    if p == 2 and d <= WIDEST_PAIRS:
+        usable.insert(0, PAIRS)
+    if p == 2 and d <= WIDEST_BYTES and HAS_BYTE_DOT:
+        usable.insert(0, BYTES)
+    return usable
+
+
+cdef inline vi pack_pair(vi low, vi high) noexcept nogil:
+    return (low & vi_all(0xffff)) | shift_left(high, 16)
+
+
+cdef inline void stage_as(Row row, Kind kind, const double* origin, double scale, Py_ssize_t d,
+                          float* out) noexcept nogil:
+    cdef Py_ssize_t part
+    row.kind = kind
+    for part in range(pieces(d, DLANES)):
+        store_floats(out + part * DLANES,
+                     (read_unmasked(row, part * DLANES) - vd_at(origin)[part]) * vd_all(scale))
+
+
+cdef inline void stage(Row row, const double* origin, double scale, Py_ssize_t d,
+                       float* out) noexcept nogil:
+    """A row in the screen's units, as floats: each within 1.01 u of its true value."""
+    if row.kind == FLOAT64:
+        stage_as(row, FLOAT64, origin, scale, d, out)
+    elif row.kind == FLOAT32:
+        stage_as(row, FLOAT32, origin, scale, d, out)
+    else:
+        stage_as(row, row.kind, origin, scale, d, out)
+
+
+cdef inline vf clamp(vf value) noexcept nogil:
+    """NaN becomes CLAMP too, so that its row goes to the ruler, which reports it."""
+    return vf_max(vf_min(value, vf_all(CLAMP)), vf_all(-CLAMP))
+
+
+cdef inline void quantize(vi* code, Py_ssize_t d, vf peak, vf norm,
+                          Precision precision) noexcept nogil:
+    """Replace one vector of float words by integer words, and fill in their head.
+
+    An int16 code is at most 45000 long before rounding, give or take the 0.2% error of `norm`,
+    and rounding adds sqrt(d) / 2 <= 128. So by Cauchy-Schwarz no dot product reaches 2^31.
+    """
+    cdef int part, per_word = 4 >> precision
+    cdef vf step = peak * vf_all(1 / 127.0)
+    if precision == PAIRS:
+        step = vf_max(peak * vf_all(1 / 32700.0), vf_sqrt(norm) * vf_all(1 / 45000.0))
+    step = vf_max(step, vf_all(2.0 ** -52))
+    cdef vf inverse = vf_all(1) / step, value
+    cdef vf residuals[4]
+    cdef vi whole[4]
+    cdef vi squares = vi_all(0), low, high
+    cdef Py_ssize_t w
+    for part in range(4):
+        residuals[part] = vf_all(0)
+    for w in range(pieces(d, per_word)):
+        for part in range(per_word):
+            value = as_floats(code[(HEAD + w * per_word + part) * VECTORS])
+            whole[part] = round_to_ints(value * inverse)
+            value = vf_fma(to_floats(whole[part]), -step, value)
+            residuals[part] = vf_fma(value, value, residuals[part])
+        if precision == PAIRS:
+            low = pack_pair(whole[0], whole[1])
+            squares = square_pairs(squares, low)
+        else:
+            low, high = pack_pair(whole[0], whole[2]), pack_pair(whole[1], whole[3])
+            squares = squares + square_pairs(square_pairs(vi_all(0), low), high)
+            # Rows are unsigned for dot_bytes: each byte is 128 above its value.
+            low = (low & vi_all(0xff00ff)) | shift_left(high & vi_all(0xff00ff), 8)
+            low = low ^ vi_all(SIGN_BITS)
+        code[(HEAD + w) * VECTORS] = low
+    code[STEP * VECTORS] = as_ints(step)
+    code[NORM * VECTORS] = as_ints(to_floats(squares) * step * step)
+    # The residual's length errs by under 0.2%; staging, and an unfused product, by u |x| each.
+    value = vf_sqrt((residuals[0] + residuals[1]) + (residuals[2] + residuals[3]))
+    code[ERROR * VECTORS] = as_ints(value * vf_all(1.004) + vf_sqrt(norm) * vf_all(4 * UNIT))
+
+
+@cython.final
+cdef class DenseScreen(Screen):
+    cdef readonly Precision precision
+    cdef bint adaptive
+    cdef Py_ssize_t d, room, scratch_bytes, staged_width
+    cdef double* origin
+    cdef Codes centers
+    cdef float* center_errors
+    cdef char* cache        # every row's code, if there is room
+    cdef bint cached        # whether it has been written
+    cdef char* spill        # otherwise, the codes of each thread's held rows
+    cdef Py_ssize_t held_rows
+    cdef bint raw_bytes     # the rows are int8 or uint8, and so are their own codes
+    cdef float norm_factor  # the metric's norm is at most this times the Euclidean one
+
+    def __init__(self, Rows rows, double p, int threads, Precision precision, Py_ssize_t room,
+                 bint adaptive=True):
+        """`room` is the number of bytes that the codes of the rows may take."""
+        cdef Py_ssize_t j, d = rows.d
+        cdef char* scratch
+        Screen.__init__(self, rows, p, threads)
+        self.d, self.room, self.adaptive = d, room, adaptive
+        self.norm_factor = sqrt(d) if p < 2 else 1
+        # An odd number of cache lines keeps staged rows out of each other's cache sets.
+        self.staged_width = 16 * (pieces(d, 16) | 1)
+        self.scratch_bytes = 4 * TILE * (HEAD + 1 + round_up(d, 16)) + 4 * LANES * self.staged_width
+        scratch = <char*>self.allocate("scratch", threads * self.scratch_bytes)
+        for j in range(threads):
+            self.tiles[j].scratch = scratch + j * self.scratch_bytes
+        self.origin = <double*>self.allocate("origin", 8 * (1 + threads) * scratch_size(d))
+        if rows.are_bytes and precision != FLOATS:
+            memset(self.origin, 0, 8 * scratch_size(d))
+            for j in range(d):
+                self.origin[j] = 128 if rows.table.kind == UINT8 else 0
+            self.scale, self.raw_bytes = 1 / 128.0, True
+        else:
+            self.scale = scale_for(
+                find_origin(&rows.table, self.origin, self.row_scratch(0)), self.errors.p)
+        self.use(precision)
+
+    cdef inline double* row_scratch(self, int thread) noexcept nogil:
+        return self.origin + (1 + thread) * scratch_size(self.d)
+
+    cdef double cycles_at(self, Precision precision) noexcept:
+        cdef double per_word = 8 if self.errors.metric == MINKOWSKI else 0.5
+        if precision == FLOATS or not HAS_BYTE_DOT:
+            per_word *= 1.6
+        return (pieces(self.d, 4 >> precision) * per_word + 3) / LANES
+
+    cdef int use(self, Precision precision) except -1:
+        self.precision, self.pair_cycles = precision, self.cycles_at(precision)
+        self.centers.words = pieces(self.d, 4 >> precision)
+        self.centers.stride = round_up(HEAD + self.centers.words, 4)
+        self.raw_bytes &= precision != FLOATS
+        self.capacity, self.cached, self.cache, self.spill = 0, False, NULL, NULL
+        self.free("cache")
+        if not self.raw_bytes and 4 * self.centers.stride * self.rows.n <= self.room:
+            self.cache = <char*>self.allocate("cache", 4 * self.centers.stride * self.rows.n)
+        # Floats: d + 2 roundings in a key. Integers: see finish(). Then a few in each bound.
+        self.errors.relative = (32 + (2 * self.d if precision == FLOATS else 0)) * UNIT
+        if self.errors.metric == MINKOWSKI:
+            self.errors.relative += 1e-4    # rough_power, in the key and in its root
+        return 0
+
+    cdef bint can_adapt(self) noexcept:
+        return self.adaptive and self.precision != FLOATS
+
+    cdef bint adapt(self, double weight=1) except -1:
+        cdef double pairs = 0, references = 0
+        cdef int thread
+        if not self.can_adapt():
+            return False
+        for thread in range(self.threads):
+            pairs += self.tiles[thread].pairs
+            references += self.tiles[thread].references
+        cdef Precision finer = <Precision>(<int>self.precision + 1)
+        cdef double gain = (references * self.reference_cycles()
+                            - 1.3 * pairs * (self.cycles_at(finer) - self.pair_cycles))
+        if gain * weight <= <double>self.rows.n * (self.d + 10):    # the price of coding anew
+            return False
+        for thread in range(self.threads):
+            self.tiles[thread].pairs = self.tiles[thread].references = 0
+        self.use(finer)
+        return True
+
+    cdef void saw_all_rows(self) noexcept:
+        self.cached = self.cache != NULL
+
+    # Centres
+
+    cdef int reserve(self, Py_ssize_t k) except -1:
+        self.centers.values = <int*>self.allocate("centers", 4 * k * self.centers.stride)
+        self.center_errors = <float*>self.allocate("center_errors", 4 * k)
+        return 0
+
+    cdef int pack_centers(self) except -1:
+        cdef Py_ssize_t j, k = self.ruler.k
+        cdef float error, length, ratio = 4 * UNIT, largest = 0
+        self.run(<Task>DenseScreen.pack_vector, pieces(k, LANES), k * (self.d + 10))
+        if self.precision == FLOATS:
+            largest = INFINITY
+        else:
+            for j in range(k):
+                error = self.center_errors[j]
+                length = sqrt((<float*>self.centers.values)[j * self.centers.stride + NORM])
+                largest = max(largest, error)
+                if error - FLOOR / 4 > ratio * length:
+                    ratio = (error - FLOOR / 4) / length
+        # With r = |c - C| / |C|, a true distance D gives |C| <= |x| + D + r |C|.
+        self.errors.center_ratio = 1.001 * ratio / (1 - ratio)
+        self.errors.center_error = largest
+        return 0
+
+    cdef void pack_vector(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Tile* t = &self.tiles[thread]
+        cdef vi* code = <vi*>t.scratch
+        cdef char* rows[LANES]
+        cdef Row row
+        cdef vi start = vi_all(0)
+        cdef Py_ssize_t lane, w
+        row.kind, row.factor = FLOAT64, 1
+        for lane in range(LANES):
+            row.values = <char*>self.ruler.center(min(task * LANES + lane, self.ruler.k - 1))
+            stage(row, self.origin, self.scale, self.d, self.staged(t, lane))
+            rows[lane] = <char*>(self.centers.values + (task * LANES + lane) * self.centers.stride)
+        self.encode(t, code)
+        (<vi*>self.center_errors)[task] = code[ERROR * VECTORS]
+        code[STEP * VECTORS] = as_ints(as_floats(code[STEP * VECTORS]) * vf_all(-2))
+        if HAS_BYTE_DOT and self.precision == BYTES:
+            # Centres are signed, and their dots start from minus what the rows' 128s will add.
+            for w in range(HEAD, HEAD + self.centers.words):
+                code[w * VECTORS] = code[w * VECTORS] ^ vi_all(SIGN_BITS)
+                start = dot_bytes(start, vi_all(SIGN_BITS), code[w * VECTORS])
+            code[ERROR * VECTORS] = -start
+        scatter_words(code, rows, self.centers.stride // 4)
+
+    # Rows
+
+    cdef inline float* staged(self, Tile* t, int lane) noexcept nogil:
+        return <float*>(t.scratch + self.scratch_bytes) - (LANES - lane) * self.staged_width
+
+    cdef void encode(self, Tile* t, vi* code) noexcept nogil:
+        """Code the LANES staged points into one vector of the tile."""
+        cdef char* rows[LANES]
+        cdef vi quad[4]
+        cdef vf peak = vf_all(0), value
+        cdef vf norms[4]
+        cdef Py_ssize_t q, d = self.d
+        cdef int lane, w
+        for lane in range(LANES):
+            rows[lane] = <char*>self.staged(t, lane)
+        for w in range(4):
+            norms[w] = vf_all(0)
+        for q in range(pieces(d, 4)):
+            gather_quads(quad, rows, 16 * q)
+            for w in range(4):
+                value = clamp(as_floats(quad[w])) if 4 * q + w < d else vf_all(0)
+                peak = vf_max(peak, vf_abs(value))
+                norms[w] = vf_fma(value, value, norms[w])
+                code[(HEAD + 4 * q + w) * VECTORS] = as_ints(value)
+        value = (norms[0] + norms[1]) + (norms[2] + norms[3])
+        if HAS_BYTE_DOT and self.precision == BYTES:
+            quantize(code, d, peak, value, BYTES)
+        elif self.precision == PAIRS:
+            quantize(code, d, peak, value, PAIRS)
+        else:
+            code[STEP * VECTORS] = code[ERROR * VECTORS] = vi_all(0)
+            code[NORM * VECTORS] = as_ints(value)
+
+    cdef void read_bytes(self, Tile* t, int v, vi* code) noexcept nogil:
+        """Code one vector of int8 or uint8 rows exactly, straight from the caller's array."""
+        cdef char* rows[LANES]
+        cdef vi quad[4]
+        cdef vi flip = vi_all(SIGN_BITS if self.rows.table.kind == UINT8 else 0)
+        cdef vi squares = vi_all(0), sums = vi_all(0), word, low, high
+        cdef Py_ssize_t q, w, d = self.d
+        cdef int lane
+        cdef bint as_bytes = HAS_BYTE_DOT and self.precision == BYTES
+        for lane in range(LANES):
+            rows[lane] = fetch(&self.rows.table, t.first + t.offsets[v * LANES + lane],
+                               <double*>self.staged(t, lane)).values
+        for q in range(pieces(d, 16)):
+            gather_quads(quad, rows, 16 * q)
+            for lane in range(4):
+                w = 4 * q + lane
+                word = quad[lane] ^ flip
+                if 4 * w + 4 > d:
+                    word = word & vi_all(used_lanes(8 * max(d - 4 * w, 0)))
+                if as_bytes:
+                    high = code[(HEAD + w) * VECTORS] = word ^ vi_all(SIGN_BITS)
+                    squares = squares + dot_bytes(vi_all(0), high, word)
+                    sums = sums + dot_bytes(vi_all(0), vi_all(SIGN_BITS), word)
+                else:
+                    low = pack_pair(shift_left(word, 24) >> 24, shift_left(word, 16) >> 24)
+                    high = pack_pair(shift_left(word, 8) >> 24, word >> 24)
+                    code[(HEAD + 2 * w) * VECTORS], code[(HEAD + 2 * w + 1) * VECTORS] = low, high
+                    squares = squares + square_pairs(square_pairs(vi_all(0), low), high)
+        code[STEP * VECTORS] = as_ints(vf_all(self.scale))
+        code[NORM * VECTORS] = as_ints(to_floats(squares - sums) * vf_all(self.scale * self.scale))
+        code[ERROR * VECTORS] = vi_all(0)
+
+    cdef inline void finish(self, Tile* t, int v, vf norm, vf error) noexcept nogil:
+        """Set one vector's errors from its head.
+
+        An integer key rounds by at most 9u (|X|^2 + |C|^2), and |C|^2 <= 2 |X|^2 + 2 |X - C|^2:
+        that is 27u |X|^2 of slack, and 18u relative.
+        """
+        cdef vf size = vf_sqrt(norm) * vf_all(1.04 * self.norm_factor)
+        if self.precision == FLOATS:
+            set_errors(t, v, size, size * vf_all(2 * UNIT), vf_all(0))
+        else:
+            set_errors(t, v, size, error, norm * vf_all(32 * UNIT))
+
+    cdef Tile* open(self, Py_ssize_t first, int thread) noexcept nogil:
+        cdef Tile* t = &self.tiles[thread]
+        t.first, t.stored = first, self.cached
+        t.store = self.cache + 4 * self.centers.stride * first if self.cache else NULL
+        return t
+
+    cdef void hold(self, Tile* t, const int* offsets, int count) noexcept nogil:
+        cdef int tile
+        if self.spill:
+            t.store = self.spill + 4 * self.centers.stride * self.held_rows * t.thread
+        if t.store and not t.stored:
+            for tile in range(pieces(count, TILE)):
+                self.load(t, offsets + tile * TILE, count - tile * TILE)
+            t.stored = True
+
+    cdef int expect_holds(self, Py_ssize_t rows) except -1:
+        if not (self.cache or self.raw_bytes or (self.spill and rows <= self.held_rows)):
+            self.spill = <char*>self.allocate("spill", 4 * self.centers.stride * rows * self.threads)
+            self.held_rows = rows
+        return 0
+
+    cdef void read_rows(self, Tile* t, const int* upcoming, int count) noexcept nogil:
+        cdef char* rows[LANES]
+        cdef vi* code
+        cdef Table table = self.rows.table
+        cdef Py_ssize_t stride = 4 * self.centers.stride, d = self.d
+        cdef const double* origin = self.origin
+        cdef double scale = self.scale
+        cdef int v, lane
+        t.words = <vi*>t.scratch + HEAD * VECTORS
+        # Rows in sequence are left to the hardware's prefetcher.
+        if count > 0 and upcoming[count - 1] - upcoming[0] >= count:
+            for lane in range(count):
+                if t.stored:
+                    prefetch_bytes(t.store + upcoming[lane] * stride, min(stride, 256))
+                else:
+                    prefetch_row(&table, t.first + upcoming[lane])
+        for v in range(round_up(t.count, 2 * LANES) // LANES):
+            code = <vi*>t.scratch + v
+            for lane in range(LANES):
+                rows[lane] = <char*>(<size_t>t.store + t.offsets[v * LANES + lane] * stride)
+            if t.stored:
+                gather_words(code, rows, stride // 16)
+            elif self.raw_bytes:
+                self.read_bytes(t, v, code)
+            else:
+                for lane in range(LANES):
+                    stage(fetch(&table, t.first + t.offsets[v * LANES + lane],
+                                self.row_scratch(t.thread)),
+                          origin, scale, d, self.staged(t, lane))
+                self.encode(t, code)
+                if t.store:
+                    scatter_words(code, rows, stride // 16)
+            self.finish(t, v, as_floats(code[NORM * VECTORS]), as_floats(code[ERROR * VECTORS]))
+
+    cdef void score(self, Tile* t, const int* centers, int count) noexcept nogil:
+        score_tile(t, &self.centers, centers, count, self.precision, &self.errors)

@@ -1,0 +1,42 @@
+/* What the CPU and the OpenMP runtime offer. */
+#pragma once
+
+#ifdef _OPENMP
+#include <omp.h>
+#define OPENMP_VERSION _OPENMP
+#else
+#define OPENMP_VERSION 0
+#define omp_get_max_threads() 1
+#endif
+
+#ifdef __clang__
+#define OPENMP_RUNTIME "libomp"
+#else
+#define OPENMP_RUNTIME "libgomp"
+#endif
+
+/* A forked child would wait for ever on libgomp's pool, whose threads it does not inherit.
+ * libomp has fork handlers of its own. */
+static inline void release_thread_pool(void) {
+#if defined(_OPENMP) && !defined(__clang__)
+    omp_pause_resource_all(omp_pause_soft);
+#endif
+}
+
+/* 0 for the baseline, 1 for AVX2 with FMA and F16C, 2 for AVX-512 F, DQ, BW, VL and VNNI. */
+#ifdef __x86_64__
+#include <cpuid.h>
+#define HAS(value, bits) (((value) & (bits)) == (bits))
+static inline int vector_level(void) {
+    unsigned a, b, c = 0, d, saved;
+    __get_cpuid(1, &a, &b, &c, &d);
+    if (!HAS(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_POPCNT)) return 0;
+    /* The registers that the operating system saves on a thread switch. */
+    __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !HAS(saved, 0x06) || !HAS(b, bit_AVX2)) return 0;
+    return 1 + (HAS(saved, 0xe6) && HAS(c, bit_AVX512VNNI)
+                && HAS(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL));
+}
+#else
+static inline int vector_level(void) { return 0; }
+#endif

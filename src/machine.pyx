@@ -1,0 +1,32 @@
+"""Questions for the CPU and the OpenMP runtime. Built for the baseline, so it always imports."""
+
+cdef extern from "machine.h":
+    const char* KMEANS_CORE_VERSION
+    int OPENMP_VERSION
+    const char* OPENMP_RUNTIME
+    int omp_get_max_threads()
+    int vector_level()
+    void release_thread_pool()
+
+
+def version():
+    return KMEANS_CORE_VERSION.decode()
+
+
+def instruction_sets():
+    """The builds that this CPU can run, slowest first."""
+    return ("baseline", "avx2", "avx512")[:vector_level() + 1]
+
+
+def openmp_runtime():
+    """The runtime's name, or None in a build without OpenMP."""
+    return OPENMP_RUNTIME.decode() if OPENMP_VERSION else None
+
+
+def openmp_threads():
+    """What OMP_NUM_THREADS and threadpoolctl allow the calling thread."""
+    return omp_get_max_threads()
+
+
+def before_fork():
+    release_thread_pool()

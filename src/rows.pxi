@@ -1,0 +1,297 @@
+# Reading the caller's rows where they lie: any real dtype, any strides, dense or CSR.
+
+cdef enum Kind:
+    # Vector loads read the kinds up to INT8. The others are widened value by value.
+    FLOAT64, FLOAT32, FLOAT16, UINT8, INT8, INT16, UINT16, INT32, UINT32, INT64, UINT64
+
+cdef enum:
+    # Rows are read in whole chunks of this many values, on every instruction set.
+    CHUNK = 8
+
+ctypedef struct Table:
+    Py_ssize_t n, d
+    Kind kind
+    Py_ssize_t item_size
+    char* base
+    Py_ssize_t row_stride, column_stride
+    size_t last_direct           # a row that starts at or below this address is read in place
+    const Py_ssize_t* subset     # the stored row behind each row, or NULL
+    const double* factors        # multiplies each stored row (for cosine), or NULL
+    const Py_ssize_t* starts     # CSR: where each stored row begins; NULL for dense rows
+    const int32_t* columns       # CSR: ascending in each row
+
+ctypedef struct Row:
+    # Contiguous values that may be read, though not used, to the end of their last chunk.
+    char* values
+    Kind kind
+    double factor
+
+ctypedef struct SparseRow:
+    char* values
+    const int32_t* columns
+    Py_ssize_t count
+    double factor
+
+
+cdef Kind kind_of(cnp.ndarray array) noexcept:
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
+    if cnp.PyArray_ISFLOAT(array):
+        return FLOAT64 if size == 8 else FLOAT32 if size == 4 else FLOAT16
+    if cnp.PyArray_ISSIGNED(array):
+        return INT8 if size == 1 else INT16 if size == 2 else INT32 if size == 4 else INT64
+    return UINT8 if size == 1 else UINT16 if size == 2 else UINT32 if size == 4 else UINT64
+
+
+cdef Table dense_table(cnp.ndarray array) noexcept:
+    """Describe an aligned, non-empty 2-D array in native byte order."""
+    cdef Table table
+    memset(&table, 0, sizeof(Table))
+    table.n, table.d = cnp.PyArray_DIM(array, 0), cnp.PyArray_DIM(array, 1)
+    table.kind, table.item_size = kind_of(array), cnp.PyArray_ITEMSIZE(array)
+    table.base = <char*>cnp.PyArray_DATA(array)
+    table.row_stride = cnp.PyArray_STRIDE(array, 0)
+    table.column_stride = cnp.PyArray_STRIDE(array, 1)
+    if table.kind <= INT8 and (table.column_stride == table.item_size or table.d == 1):
+        # Reading on to the end of a chunk, or of a quad of bytes, must stay inside the array.
+        table.last_direct = (
+            <size_t>table.base + max(0, (table.n - 1) * table.row_stride)
+            + table.d * table.item_size - round_up(round_up(table.d, CHUNK) * table.item_size, 16)
+        )
+    return table
+
+
+cdef inline double read_value(const char* values, Kind kind, Py_ssize_t j) noexcept nogil:
+    if kind == FLOAT64:
+        return (<const double*>values)[j]
+    if kind == FLOAT32:
+        return (<const float*>values)[j]
+    if kind == FLOAT16:
+        return widen_half(values + 2 * j)
+    if kind == UINT8:
+        return (<const uint8_t*>values)[j]
+    if kind == INT8:
+        return (<const int8_t*>values)[j]
+    if kind == INT16:
+        return (<const int16_t*>values)[j]
+    if kind == UINT16:
+        return (<const uint16_t*>values)[j]
+    if kind == INT32:
+        return (<const int32_t*>values)[j]
+    if kind == UINT32:
+        return (<const uint32_t*>values)[j]
+    if kind == INT64:
+        return <double>(<const int64_t*>values)[j]
+    return <double>(<const uint64_t*>values)[j]
+
+
+cdef inline vd read_unmasked(Row row, Py_ssize_t j) noexcept nogil:
+    cdef vd values
+    if row.kind == FLOAT64:
+        values = (<vd*>(row.values + 8 * j))[0]
+    elif row.kind == FLOAT32:
+        values = read_float32(row.values + 4 * j)
+    elif row.kind == UINT8:
+        values = read_uint8(row.values + j)
+    elif row.kind == FLOAT16:
+        values = read_float16(row.values + 2 * j)
+    else:
+        values = read_int8(row.values + j)
+    return values * vd_all(row.factor)
+
+
+cdef inline vd read_vector(Row row, Py_ssize_t j, Py_ssize_t d) noexcept nogil:
+    """Columns j to j + DLANES of a row, with zeros from column d on."""
+    cdef vd values = read_unmasked(row, j)
+    return values if j + DLANES <= d else vd_first(values, d - j)
+
+
+cdef inline vd* vd_at(const double* values) noexcept nogil:
+    return <vd*>values
+
+
+cdef inline Py_ssize_t stored_row(const Table* table, Py_ssize_t i) noexcept nogil:
+    return table.subset[i] if table.subset else i
+
+
+cdef inline SparseRow fetch_sparse(const Table* table, Py_ssize_t i) noexcept nogil:
+    cdef SparseRow row
+    i = stored_row(table, i)
+    row.values = table.base + table.starts[i] * table.item_size
+    row.columns = table.columns + table.starts[i]
+    row.count = table.starts[i + 1] - table.starts[i]
+    row.factor = table.factors[i] if table.factors else 1
+    return row
+
+
+cdef inline double sparse_value(const Table* table, SparseRow row, Py_ssize_t s) noexcept nogil:
+    return read_value(row.values, table.kind, s) * row.factor
+
+
+cdef Kind copy_row(const Table* table, Py_ssize_t i, double* out) noexcept nogil:
+    """Make a row contiguous in `out`. Bytes stay bytes; all else becomes float64."""
+    cdef Py_ssize_t j, d = table.d, step = table.column_stride
+    cdef Kind kind = table.kind
+    cdef const char* values = table.base + stored_row(table, i) * table.row_stride
+    cdef SparseRow row
+    if table.starts:
+        row = fetch_sparse(table, i)
+        memset(out, 0, d * sizeof(double))
+        for j in range(row.count):
+            out[row.columns[j]] = read_value(row.values, kind, j)
+    elif table.item_size == 1:
+        for j in range(d):
+            (<char*>out)[j] = values[j * step]
+        return kind
+    elif kind == FLOAT64:
+        for j in range(d):
+            out[j] = read_value(values + j * step, FLOAT64, 0)
+    else:
+        for j in range(d):
+            out[j] = read_value(values + j * step, kind, 0)
+    return FLOAT64
+
+
+cdef inline Row fetch(const Table* table, Py_ssize_t i, double* scratch) noexcept nogil:
+    """Row i: in place where it can be, else in `scratch`, which holds scratch_size(d) values."""
+    cdef Row row
+    cdef Py_ssize_t stored = stored_row(table, i)
+    row.values = table.base + stored * table.row_stride
+    row.kind = table.kind
+    row.factor = table.factors[stored] if table.factors else 1
+    if <size_t>row.values > table.last_direct:
+        row.values = <char*>scratch
+        row.kind = copy_row(table, i, scratch)
+    return row
+
+
+cdef inline Py_ssize_t scratch_size(Py_ssize_t d) noexcept nogil:
+    # Two spare cache lines keep the prefetcher of one thread off the scratch of the next.
+    return round_up(d, CHUNK) + 2 * CHUNK
+
+
+cdef inline void prefetch_bytes(const char* start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(pieces(size, CACHE_LINE)):
+        prefetch(start + line * CACHE_LINE)
+    prefetch(start + size - 1)
+
+
+cdef inline void prefetch_row(const Table* table, Py_ssize_t i) noexcept nogil:
+    """Ask for the start of a row; the hardware follows on from there."""
+    if table.last_direct:
+        prefetch_bytes(table.base + stored_row(table, i) * table.row_stride,
+                       min(table.d * table.item_size, 512))
+
+
+cdef double unit_factor(const char* values, Kind kind, Py_ssize_t count) noexcept nogil:
+    """What scales the values to length 1: 0 for zeros, NaN if one is not finite."""
+    cdef Py_ssize_t j
+    cdef double value, total = 0, scale = 1
+    cdef int _attempt
+    for _attempt in range(2):
+        total = 0
+        for j in range(count):
+            value = read_value(values, kind, j) * scale
+            total += value * value
+        if 1e-200 < total < 1e200:
+            break
+        # Squares may have overflowed or vanished; after this power of two they cannot.
+        scale *= ldexp(1, 600 if total < 1 else -600) if scale == 1 else 1
+    if total == 0:
+        return 0
+    return scale / sqrt(total) + (total - total)
+
+
+@cython.final
+cdef class Rows(Worker):
+    """A read-only view of the data. The arrays must be as kmeans_core._input leaves them."""
+
+    cdef Table table
+    cdef readonly Py_ssize_t n, d
+    cdef readonly Py_ssize_t stored_per_row    # on average
+    cdef readonly Py_ssize_t longest_row
+    cdef readonly bint sparse, unit
+    cdef readonly object stored_indices        # after take()
+    cdef tuple arrays
+    cdef double* scratch
+
+    def __init__(self, cnp.ndarray values, columns=None, starts=None, Py_ssize_t d=0):
+        """A dense 2-D array; or the values, int32 columns and intp starts of a CSR matrix."""
+        cdef Py_ssize_t i
+        self.arrays = (values, columns, starts)
+        self.sparse = starts is not None
+        if self.sparse:
+            self.table.n, self.table.d = len(starts) - 1, d
+            self.table.kind, self.table.item_size = kind_of(values), cnp.PyArray_ITEMSIZE(values)
+            self.table.base = <char*>data_or_null(values)
+            self.table.columns = <int32_t*>data_or_null(columns)
+            self.table.starts = <Py_ssize_t*>data_or_null(starts)
+            self.stored_per_row = self.table.starts[self.table.n] // self.table.n + 1
+            for i in range(self.table.n):
+                self.longest_row = max(self.longest_row, fetch_sparse(&self.table, i).count)
+        else:
+            self.table = dense_table(values)
+            self.stored_per_row = self.longest_row = self.table.d
+        self.n, self.d = self.table.n, self.table.d
+
+    @property
+    def are_bytes(self):
+        """Whether the values are int8 or uint8, which a screen can use as they are."""
+        return self.table.item_size == 1 and not self.unit
+
+    cdef Rows view(self, extra):
+        cdef Rows other = Rows.__new__(Rows)
+        other.table, other.arrays = self.table, (self.arrays, extra)
+        other.n, other.d, other.sparse, other.unit = self.n, self.d, self.sparse, self.unit
+        other.stored_per_row, other.longest_row = self.stored_per_row, self.longest_row
+        return other
+
+    def take(self, cnp.ndarray indices):
+        """A view of the rows at these intp indices, without a copy of their values."""
+        cdef cnp.ndarray stored = new_array(len(indices), cnp.NPY_INTP)
+        cdef Rows other = self.view(stored)
+        cdef Py_ssize_t i
+        other.n = other.table.n = len(indices)
+        other.stored_indices = stored
+        other.table.subset = <Py_ssize_t*>data_or_null(stored)
+        for i in range(other.n):
+            (<Py_ssize_t*>other.table.subset)[i] = stored_row(
+                &self.table, (<Py_ssize_t*>data_or_null(indices))[i])
+        return other
+
+    def normalized(self, int threads):
+        """A view with every row scaled to length 1, and the factors. Call it before take()."""
+        cdef cnp.ndarray factors = new_array(self.n, cnp.NPY_DOUBLE)
+        cdef Rows other = self.view(factors)
+        other.threads, other.unit = threads, True
+        other.table.factors = <double*>data_or_null(factors)
+        other.scratch = <double*>other.allocate("scratch", 8 * threads * scratch_size(self.d))
+        other.run(<Task>Rows.measure_lengths, pieces(self.n, 256), self.n * self.stored_per_row)
+        return other, factors
+
+    cdef void measure_lengths(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef double* factors = <double*>self.table.factors
+        cdef Py_ssize_t i
+        cdef SparseRow sparse
+        cdef Row row
+        for i in range(256 * task, min(256 * task + 256, self.n)):
+            factors[i] = 1
+            if self.sparse:
+                sparse = fetch_sparse(&self.table, i)
+                factors[i] = unit_factor(sparse.values, self.table.kind, sparse.count)
+            else:
+                row = fetch(&self.table, i, self.scratch + thread * scratch_size(self.d))
+                factors[i] = unit_factor(row.values, row.kind, self.d)
+
+    def dense(self):
+        """A float64 copy, as the kernels see the rows."""
+        cdef cnp.ndarray out = new_array(self.n * self.d, cnp.NPY_DOUBLE)
+        cdef double* values = <double*>data_or_null(out)
+        cdef double* scratch = <double*>Worker.allocate(self, "row", 8 * scratch_size(self.d))
+        cdef Py_ssize_t i, j
+        cdef Row row
+        for i in range(self.n):
+            row = fetch(&self.table, i, scratch)
+            for j in range(self.d):
+                values[i * self.d + j] = read_value(row.values, row.kind, j) * row.factor
+        return out.reshape(self.n, self.d)

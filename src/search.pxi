@@ -1,0 +1,72 @@
+# A search keeps `labels` at the nearest centres. Subclasses spare rows from meeting centres.
+
+cdef class Search(Worker):
+    """Every row meets every centre. It keeps no state per row, so it suits a single pass."""
+
+    cdef Screen screen
+    cdef Ruler ruler
+    cdef readonly cnp.ndarray labels
+    cdef int* label_of
+    cdef Py_ssize_t n, k, block
+    cdef bint fresh    # nothing is known from an earlier pass
+
+    def __init__(self, Screen screen, Ruler ruler, cnp.ndarray labels):
+        """`labels` is a contiguous int32 array with a place for each row."""
+        self.screen, self.ruler, self.threads = screen, ruler, screen.threads
+        self.labels, self.label_of = labels, <int*>data_or_null(labels)
+        self.n = ruler.rows.n
+
+    def label(self, cnp.ndarray centers):
+        """Aim the ruler at these centres, and label the rows."""
+        self.ruler.aim(centers)
+        self.fresh = self.k != self.ruler.k
+        self.k = 0    # so that the pass after a failed one is fresh
+        self.screen.adapt()
+        self.screen.aim(self.ruler)
+        if self.fresh:
+            self.probe()
+        self.sweep(self.ruler.k)
+        self.ruler.check()
+        self.k = self.ruler.k
+
+    cdef int probe(self) except -1:
+        """Try the screen on a few rows first, in case it is too coarse for this data."""
+        cdef int offsets[2 * TILE]
+        cdef Tile* t
+        cdef int s
+        while self.n >= 64 * TILE and self.screen.can_adapt():
+            t = self.screen.open(0, 0)
+            for s in range(2 * TILE):
+                offsets[s] = spread_row(s, 2 * TILE, min(self.n, 1 << 30))
+            for s in range(2):
+                self.screen.load(t, offsets + s * TILE, TILE)
+                self.screen.judge(t, self.screen.all_centers, self.ruler.k, NULL)
+            if not self.screen.adapt(self.n / (2.0 * TILE)):
+                break
+            self.screen.aim(self.ruler)
+        return 0
+
+    cdef double row_cycles(self) noexcept:
+        return 10 + self.ruler.rows.stored_per_row / 4 + self.ruler.k * self.screen.pair_cycles
+
+    cdef int plan_blocks(self, Py_ssize_t most) except -1:
+        # Sized for the worst case, where the ruler has to measure every pair.
+        self.block = self.rows_per_task(
+            self.n, self.ruler.k * self.screen.reference_cycles() / 4, most)
+        return 0
+
+    cdef int sweep(self, Py_ssize_t k) except -1:
+        self.plan_blocks(4096)
+        self.run(<Task>Search.label_block, pieces(self.n, self.block), self.n * self.row_cycles())
+        self.screen.saw_all_rows()
+        return 0
+
+    cdef void label_block(self, Py_ssize_t block, int thread) noexcept nogil:
+        cdef Py_ssize_t first = block * self.block, stop = min(first + self.block, self.n)
+        cdef Tile* t
+        while first < stop:
+            t = self.screen.open(first, thread)
+            self.screen.load(t, IN_ORDER, min(stop - first, TILE))
+            self.screen.judge(t, self.screen.all_centers, self.ruler.k, NULL)
+            memcpy(self.label_of + first, t.labels, 4 * t.count)
+            first += TILE

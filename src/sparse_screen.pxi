@@ -1,0 +1,131 @@
+# The screen for CSR rows: |x|^2 + |c|^2 - 2 x.c in float32, over the stored values alone.
+# It scores all the centres, in order, whatever list it is given.
+
+cdef enum:
+    PANEL = 4 * LANES    # centres whose sums stay in registers while a row is read
+
+
+@cython.final
+cdef class SparseScreen(Screen):
+    cdef float* table    # -2 c, as [column][centre]
+    cdef float* norms
+    cdef Py_ssize_t width, scratch_bytes
+
+    def __init__(self, Rows rows, int threads):
+        cdef double lengths[FRAME_SAMPLE]
+        cdef int s, count = min(FRAME_SAMPLE, rows.n)
+        cdef SparseRow row
+        Screen.__init__(self, rows, 2, threads)
+        for s in range(count):
+            row = fetch_sparse(&rows.table, spread_row(s, count, rows.n))
+            lengths[s] = row.factor / unit_factor(row.values, rows.table.kind, row.count)
+        self.scale = scale_for(median_positive(lengths, count), 2)
+        self.pair_cycles = (2.0 * rows.stored_per_row + 4) / LANES
+        # Over m stored values a key rounds by at most (m + 4) u (|X|^2 + |C|^2), and
+        # |C|^2 <= 2 |X|^2 + 2 |X - C|^2. Twice that covers the terms in u^2.
+        self.errors.relative = (4 * rows.longest_row + 32) * UNIT
+        self.errors.center_ratio, self.errors.center_error = 4 * UNIT, INFINITY
+
+    cdef int reserve(self, Py_ssize_t k) except -1:
+        cdef int thread
+        cdef char* scratch
+        self.table = <float*>self.allocate("table", 4 * k * round_up(self.rows.d, CHUNK))
+        self.norms = <float*>self.allocate("norms", 4 * k)
+        self.scratch_bytes = 4 * (LANES * k + round_up(self.rows.longest_row + 1, 16) + TILE * 64)
+        scratch = <char*>self.allocate("scratch", self.threads * self.scratch_bytes)
+        for thread in range(self.threads):
+            self.tiles[thread].scratch = scratch + thread * self.scratch_bytes
+        return 0
+
+    cdef int pack_centers(self) except -1:
+        cdef Py_ssize_t j, k = self.ruler.k
+        self.width = round_up(k, LANES)
+        self.run(<Task>SparseScreen.pack_columns, pieces(self.ruler.width, 1024),
+                 self.width * self.rows.d)
+        for j in range(self.width):
+            # A centre with a clamped value is beyond every trusted key, from every trusted row.
+            self.norms[j] = min(self.ruler.lengths[2 * min(j, k - 1)] * self.scale * self.scale,
+                                2.0 ** 120)
+        return 0
+
+    cdef void pack_columns(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef float* staged = <float*>self.tiles[thread].scratch
+        cdef char* rows[LANES]
+        cdef vi quad[4]
+        cdef const double* center
+        cdef Py_ssize_t panel, lane, part, q, w, count, first = 1024 * task
+        cdef Py_ssize_t stop = min(first + 1024, self.ruler.width)
+        while first < stop:
+            count = min(64, stop - first)
+            for panel in range(self.width // LANES):
+                for lane in range(LANES):
+                    center = self.ruler.center(min(panel * LANES + lane, self.ruler.k - 1)) + first
+                    rows[lane] = <char*>(staged + 64 * lane)
+                    for part in range(count // DLANES):
+                        store_floats(staged + 64 * lane + part * DLANES,
+                                     vd_at(center)[part] * vd_all(self.scale))
+                for q in range(count // 4):
+                    gather_quads(quad, rows, 16 * q)
+                    for w in range(4):
+                        (<vf*>(self.table + (first + 4 * q + w) * self.width))[panel] = (
+                            clamp(as_floats(quad[w])) * vf_all(-2))
+            first += count
+
+    cdef void read_rows(self, Tile* t, const int* upcoming, int count) noexcept nogil:
+        """Nothing yet: score() reads each row once, and sets its errors too."""
+
+    cdef inline void score_row(self, SparseRow row, const float* values, float norm,
+                               Py_ssize_t first, int vectors, float* keys) noexcept nogil:
+        cdef vf totals[4]
+        cdef const float* table = self.table + first
+        cdef Py_ssize_t s, width = self.width
+        cdef int v
+        for v in range(vectors):
+            totals[v] = vf_all(0)
+        for s in range(row.count):
+            for v in range(vectors):
+                totals[v] = vf_fma(
+                    vf_all(values[s]), (<vf*>(table + row.columns[s] * width))[v], totals[v])
+        for v in range(vectors):
+            (<vf*>(keys + first))[v] = totals[v] + ((<vf*>(self.norms + first))[v] + vf_all(norm))
+
+    cdef void score(self, Tile* t, const int* centers, int count) noexcept nogil:
+        cdef float* values = <float*>t.scratch + LANES * self.width
+        cdef char* keys[LANES]
+        cdef float norms[LANES]
+        cdef float terms[LANES]
+        cdef SparseRow row
+        cdef Py_ssize_t s, first
+        cdef double value, norm
+        cdef vf size
+        cdef int v, lane, place
+        for v in range(VECTORS):
+            for lane in range(LANES):
+                row = fetch_sparse(&self.rows.table, t.first + t.offsets[v * LANES + lane])
+                norm = 0
+                for s in range(row.count):
+                    value = sparse_value(&self.rows.table, row, s) * self.scale
+                    values[s] = value
+                    norm += value * value
+                if not norm < <double>CLAMP * CLAMP:
+                    norm, row.count = <double>CLAMP * CLAMP, 0
+                norms[lane], terms[lane] = norm, row.count + 4
+                keys[lane] = t.scratch + 4 * lane * self.width
+                first = 0
+                while first + PANEL <= self.width:
+                    self.score_row(row, values, norm, first, 4, <float*>keys[lane])
+                    first += PANEL
+                if first + 2 * LANES <= self.width:
+                    self.score_row(row, values, norm, first, 2, <float*>keys[lane])
+                    first += 2 * LANES
+                if first < self.width:
+                    self.score_row(row, values, norm, first, 1, <float*>keys[lane])
+            size = vf_sqrt((<vf*>norms)[0]) * vf_all(1.001)
+            set_errors(t, v, size, size * vf_all(2 * UNIT),
+                       (<vf*>norms)[0] * (<vf*>terms)[0] * vf_all(6 * UNIT))
+            gather_words(<vi*>t.keys + v, keys, pieces(count, 4))
+            t.best[v] = t.second[v] = vf_all(INFINITY)
+            t.place[v] = vi_all(0)
+            for place in range(count):
+                rank(t.keys[<size_t>place * VECTORS + v], place,
+                     &t.best[v], &t.second[v], &t.place[v])

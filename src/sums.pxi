@@ -1,0 +1,354 @@
+# The sum of each cluster's rows, kept up to date by moving only the rows whose label changed.
+#
+# The bits depend on the data and the labels alone. Rows are cut into stripes by the shape of the
+# data; a stripe applies its moves in row order, and stripes are added in order. Every sum has a
+# high and a low part, so a huge value can pass through a cluster and leave the rest intact, and
+# the mean of equal rows is that row.
+
+# A sum that falls to this share of its peak is counted again. Above it, the low part's error of
+# about 2^-106 of the peak per move stays far below one rounding of the sum.
+cdef double COLLAPSE = 2.0 ** -30
+
+cdef enum:
+    MOVE_BATCH = 256
+
+ctypedef struct Tally:
+    # One cluster in one stripe.
+    double weight, weight_low
+    int64_t size    # rows of positive weight
+    bint changed
+
+
+cdef inline vd product_error(vd a, vd b, vd product) noexcept nogil:
+    """Dekker's a * b - product, exact without a fused operation."""
+    cdef vd a_high = a * vd_all(134217729), b_high = b * vd_all(134217729)
+    a_high, b_high = a_high - (a_high - a), b_high - (b_high - b)
+    cdef vd a_low = a - a_high, b_low = b - b_high
+    return (((a_high * b_high - product) + a_high * b_low) + a_low * b_high) + a_low * b_low
+
+
+cdef inline void add_weighted(vd* high, vd* low, vd value, double weight,
+                              bint weighted) noexcept nogil:
+    cdef vd product = value * vd_all(weight)
+    vd_add_exactly(high, low, product)
+    if weighted:
+        low[0] = low[0] + product_error(value, vd_all(weight), product)
+
+
+@cython.final
+cdef class Sums(Worker):
+    cdef Rows rows
+    cdef object weights_array
+    cdef const double* weights
+    cdef readonly cnp.ndarray counted_array
+    cdef int* counted       # the cluster that each row is counted in, or -1
+    cdef readonly Py_ssize_t empty    # clusters without a row of positive weight
+    cdef Py_ssize_t n, d, k, width, stripe, stripes, shares
+    cdef double* sums       # [stripe][cluster][high, low][width]
+    cdef Tally* tallies     # [stripe][cluster]
+    cdef Py_ssize_t tally_stride
+    cdef double* peaks      # [cluster][largest value, weight]
+    cdef bint* collapsed
+    cdef double* scratch
+    cdef Py_ssize_t* moved  # by task
+    cdef Py_ssize_t expected_moves
+    cdef const int* labels
+    cdef Table out
+    cdef bint blank, unit
+
+    def __init__(self, Rows rows, weights, Py_ssize_t k, int threads):
+        """`weights` is None or a contiguous float64 array."""
+        self.rows, self.n, self.d, self.k, self.threads = rows, rows.n, rows.d, k, threads
+        self.weights_array, self.weights = weights, <double*>data_or_null(weights)
+        self.width = round_up(self.d, DLANES)
+        # Stripes let threads share rows, at the price of k x d sums each.
+        self.stripes = max(1, min(
+            64, self.n // 4096, self.n * rows.stored_per_row // (256 * k * self.d),
+            (1 << 21) // (k * self.d)))
+        self.stripe = round_up(pieces(self.n, self.stripes), TILE)
+        # Where stripes are few, threads also share out the clusters, which changes no sum.
+        self.shares = min(k, pieces(threads, self.stripes))
+        self.tally_stride = round_up(k + 2, 4)
+        self.sums = <double*>self.allocate("sums", 16 * self.stripes * k * self.width)
+        self.tallies = <Tally*>self.zeros(
+            "tallies", self.stripes * self.tally_stride * sizeof(Tally))
+        self.peaks = <double*>self.zeros("peaks", 20 * k)
+        self.collapsed = <bint*>(self.peaks + 2 * k)
+        self.scratch = <double*>self.allocate("scratch", 8 * threads * scratch_size(self.d))
+        self.moved = <Py_ssize_t*>self.allocate("moved", 8 * self.stripes * self.shares)
+        self.counted_array = new_array(self.n, cnp.NPY_INT32)
+        self.counted = <int*>data_or_null(self.counted_array)
+        self.run(<Task>Sums.forget_rows, self.stripes, self.n)
+        self.blank, self.expected_moves = True, self.n
+
+    cdef inline double* sum_of(self, Py_ssize_t s, Py_ssize_t j) noexcept nogil:
+        return self.sums + 2 * (s * self.k + j) * self.width
+
+    cdef inline Tally* tally_of(self, Py_ssize_t s, Py_ssize_t j) noexcept nogil:
+        return self.tallies + s * self.tally_stride + j
+
+    cdef inline double* scratch_of(self, int thread) noexcept nogil:
+        return self.scratch + thread * scratch_size(self.d)
+
+    cdef void forget_rows(self, Py_ssize_t s, int thread) noexcept nogil:
+        cdef Py_ssize_t first = min(s * self.stripe, self.n)
+        memset(self.counted + first, 255, 4 * min(self.stripe, self.n - first))
+
+    # Moving rows
+
+    def follow(self, cnp.ndarray labels):
+        """Count each row under its int32 label. Returns how many of positive weight moved."""
+        cdef Py_ssize_t task, moved = 0, tasks = self.stripes * self.shares
+        self.labels = <int*>data_or_null(labels)
+        self.run(<Task>Sums.follow_task, tasks,
+                 self.n / 4 + self.expected_moves * (20 + self.rows.stored_per_row))
+        if self.shares > 1:
+            self.run(<Task>Sums.note_labels, pieces(self.n, 1 << 16), self.n / 4)
+        self.blank = False
+        for task in range(tasks):
+            moved += self.moved[task]
+        self.expected_moves = moved
+        self.count_empty()
+        return moved
+
+    cdef void note_labels(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t first = task << 16
+        memcpy(self.counted + first, self.labels + first, 4 * min(1 << 16, self.n - first))
+
+    cdef void follow_task(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t s = task // self.shares, share = task % self.shares
+        cdef int low = share * self.k // self.shares, high = (share + 1) * self.k // self.shares
+        cdef Py_ssize_t i, first = s * self.stripe, stop = min(first + self.stripe, self.n)
+        cdef Py_ssize_t moved = 0
+        cdef Table table = self.rows.table
+        cdef const int* labels = self.labels
+        cdef int* counted = self.counted
+        cdef int batch[MOVE_BATCH + LANES]
+        cdef int b, count, span, source, target
+        cdef uint32_t lanes
+        cdef double weight
+        if self.blank:
+            memset(self.sum_of(s, low), 0, 16 * (high - low) * self.width)
+        while first < stop:
+            # List the moves first, so that their rows can be asked for ahead of time.
+            count = span = 0
+            while count < MOVE_BATCH and span < 1 << 20 and first + span + LANES <= stop:
+                lanes = differs((<vi*>(labels + first + span))[0],
+                                (<vi*>(counted + first + span))[0])
+                list_lanes(batch + count, span, lanes)
+                count += count_bits(lanes)
+                span += LANES
+            if span == 0:
+                for span in range(stop - first):
+                    batch[count] = span
+                    count += labels[first + span] != counted[first + span]
+                span = stop - first
+            for b in range(count):
+                if count < span and b + 6 < count:
+                    prefetch_row(&table, first + batch[b + 6])
+                i = first + batch[b]
+                source, target = counted[i], labels[i]
+                if self.shares == 1:
+                    counted[i] = target
+                weight = self.weights[i] if self.weights else 1
+                if weight > 0:
+                    if low <= source < high:
+                        self.add_row(&table, i, s, source, -weight, thread)
+                    if low <= target < high:
+                        self.add_row(&table, i, s, target, weight, thread)
+                        moved += 1
+            first += span
+        self.moved[task] = moved
+
+    cdef inline void add_row(self, const Table* table, Py_ssize_t i, Py_ssize_t s, int j,
+                             double weight, int thread) noexcept nogil:
+        """A negative weight takes the row out."""
+        cdef double* high = self.sum_of(s, j)
+        cdef Tally* tally = self.tally_of(s, j)
+        cdef Row row
+        tally.size += 1 if weight > 0 else -1
+        tally.changed = True
+        if self.weights:
+            add_exactly(&tally.weight, &tally.weight_low, weight)
+        if table.starts:
+            self.add_sparse(fetch_sparse(table, i), high, weight)
+            return
+        row = fetch(table, i, self.scratch_of(thread))
+        if self.weights:
+            self.add_dense(row, row.kind, high, weight, True)
+        elif row.kind == FLOAT64:
+            self.add_dense(row, FLOAT64, high, weight, False)
+        elif row.kind == FLOAT32:
+            self.add_dense(row, FLOAT32, high, weight, False)
+        else:
+            self.add_dense(row, row.kind, high, weight, False)
+
+    cdef inline void add_dense(self, Row row, Kind kind, double* high, double weight,
+                               bint weighted) noexcept nogil:
+        cdef Py_ssize_t part, d = self.d, parts = self.width // DLANES
+        row.kind = kind
+        for part in range(parts):
+            add_weighted(vd_at(high) + part, vd_at(high) + parts + part,
+                         read_vector(row, part * DLANES, d), weight, weighted)
+
+    cdef void add_sparse(self, SparseRow row, double* high, double weight) noexcept nogil:
+        cdef double* low = high + self.width
+        cdef double value
+        cdef vd error
+        cdef Py_ssize_t s
+        for s in range(row.count):
+            value = sparse_value(&self.rows.table, row, s)
+            add_exactly(high + row.columns[s], low + row.columns[s], value * weight)
+            if self.weights:
+                error = product_error(vd_all(value), vd_all(weight), vd_all(value * weight))
+                low[row.columns[s]] += (<double*>&error)[0]
+
+    def move(self, Py_ssize_t i, int j):
+        """Count row i, of positive weight, in cluster j until the next follow()."""
+        cdef double weight = self.weights[i] if self.weights else 1
+        self.add_row(&self.rows.table, i, i // self.stripe, self.counted[i], -weight, 0)
+        self.add_row(&self.rows.table, i, i // self.stripe, j, weight, 0)
+        self.counted[i] = j
+
+    # Reading the sums
+
+    cdef Tally total_tally(self, Py_ssize_t j) noexcept nogil:
+        cdef Tally total = self.tally_of(0, j)[0]
+        cdef Tally* tally
+        cdef Py_ssize_t s
+        for s in range(1, self.stripes):
+            tally = self.tally_of(s, j)
+            total.size += tally.size
+            total.changed |= tally.changed
+            add_exactly(&total.weight, &total.weight_low, tally.weight)
+            total.weight_low += tally.weight_low
+        if not self.weights:
+            total.weight = total.size
+        return total
+
+    cdef void count_empty(self) noexcept:
+        cdef Py_ssize_t j, s
+        self.empty = 0
+        for j in range(self.k):
+            s = 0
+            while s < self.stripes and self.tally_of(s, j).size == 0:
+                s += 1
+            self.empty += s == self.stripes
+
+    def tally(self):
+        """For each cluster: its rows of positive weight, their weight, and whether it has
+        changed since the last write_means()."""
+        cdef cnp.ndarray sizes = new_array(self.k, cnp.NPY_INT64)
+        cdef cnp.ndarray weights = new_array(self.k, cnp.NPY_DOUBLE)
+        cdef cnp.ndarray changed = new_array(self.k, cnp.NPY_BOOL)
+        cdef Py_ssize_t j
+        cdef Tally total
+        for j in range(self.k):
+            total = self.total_tally(j)
+            (<int64_t*>data_or_null(sizes))[j] = total.size
+            (<double*>data_or_null(weights))[j] = total.weight + total.weight_low if total.size else 0
+            (<uint8_t*>data_or_null(changed))[j] = total.changed
+        return sizes, weights, changed
+
+    cdef void clear_changes(self) noexcept:
+        cdef Py_ssize_t at
+        for at in range(self.stripes * self.tally_stride):
+            self.tallies[at].changed = False
+
+    def mean(self):
+        """The weighted mean of all the rows, as one float64 row."""
+        cdef cnp.ndarray out = cnp.PyArray_ZEROS(2, [1, self.d], cnp.NPY_DOUBLE, 0)
+        cdef double* mean = <double*>data_or_null(out)
+        cdef Py_ssize_t s, j, column
+        cdef double weight = 0
+        cdef Tally total
+        for j in range(self.k):
+            total = self.total_tally(j)
+            weight += total.weight + total.weight_low
+            for s in range(self.stripes):
+                for column in range(self.d):
+                    mean[column] += self.sum_of(s, j)[column] + self.sum_of(s, j)[self.width + column]
+        for column in range(self.d):
+            mean[column] /= weight
+        return out
+
+    def write_means(self, cnp.ndarray centers, bint unit=False, bint everywhere=False):
+        """Write the mean of each cluster that has changed, or of all, to C-ordered `centers`.
+
+        With `unit`, means are scaled to length 1. An empty cluster keeps its centre, and so
+        does one whose mean is zero and cannot be scaled.
+        """
+        cdef Py_ssize_t j, i, tasks = pieces(self.k, self.clusters_per_task())
+        cdef double cycles = self.k * (self.width + 20) * (1 + self.stripes / 4)
+        cdef bint again = False
+        cdef cnp.ndarray labels
+        self.out, self.unit = dense_table(centers), unit
+        for j in range(self.k):
+            self.tally_of(0, j).changed |= everywhere
+        self.run(<Task>Sums.write_task, tasks, cycles)
+        for j in range(self.k):
+            again |= self.collapsed[j]
+        if again:
+            labels = self.counted_array.copy()
+            for i in range(self.n):
+                if self.collapsed[self.counted[i]]:
+                    self.counted[i] = -1
+            memset(self.collapsed, 0, self.k * sizeof(bint))
+            self.follow(labels)
+            self.run(<Task>Sums.write_task, tasks, cycles)
+
+    cdef inline Py_ssize_t clusters_per_task(self) noexcept nogil:
+        return pieces(8192, (self.d + 20) * self.stripes)
+
+    cdef void write_task(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t j, s, step = self.clusters_per_task()
+        cdef Tally total
+        for j in range(task * step, min(task * step + step, self.k)):
+            total = self.total_tally(j)
+            if not total.changed:
+                continue
+            if total.size and self.write_mean(j, total, self.scratch_of(thread)):
+                for s in range(self.stripes):
+                    self.tally_of(s, j).changed = False
+                continue
+            self.collapsed[j] = total.size != 0
+            self.peaks[2 * j] = self.peaks[2 * j + 1] = 0
+            for s in range(self.stripes):
+                memset(self.tally_of(s, j), 0, sizeof(Tally))
+                memset(self.sum_of(s, j), 0, 16 * self.width)
+
+    cdef bint write_mean(self, Py_ssize_t j, Tally total, double* mean) noexcept nogil:
+        """False, with nothing written, if the sum has collapsed."""
+        cdef Py_ssize_t part, s, parts = self.width // DLANES
+        cdef double weight = total.weight + total.weight_low, largest = 0, factor = 1
+        cdef vd weight_low = vd_all((total.weight - weight) + total.weight_low)
+        cdef vd inverse = vd_all(1 / weight), peak = vd_all(0), high, low, guess, product
+        cdef char* out = self.out.base + j * self.out.row_stride
+        for part in range(parts):
+            high, low = vd_at(self.sum_of(0, j))[part], vd_at(self.sum_of(0, j))[parts + part]
+            for s in range(1, self.stripes):
+                vd_add_exactly(&high, &low, vd_at(self.sum_of(s, j))[part])
+                low = low + vd_at(self.sum_of(s, j))[parts + part]
+            peak = vd_max(peak, vd_abs(high + low))
+            # A quotient, and a correction from its exact remainder.
+            guess = (high + low) * inverse
+            product = guess * vd_all(weight)
+            low = ((high - product) + low) - product_error(guess, vd_all(weight), product)
+            vd_at(mean)[part] = guess + (low - guess * weight_low) * inverse
+        for part in range(DLANES):
+            largest = max(largest, (<double*>&peak)[part])
+        if largest < COLLAPSE * self.peaks[2 * j] or weight < COLLAPSE * self.peaks[2 * j + 1]:
+            return False
+        self.peaks[2 * j] = max(self.peaks[2 * j], largest)
+        self.peaks[2 * j + 1] = max(self.peaks[2 * j + 1], weight)
+        if self.unit:
+            factor = unit_factor(<char*>mean, FLOAT64, self.d)
+        if factor == 0:
+            return True
+        if self.out.kind == FLOAT32:
+            for part in range(self.d):
+                (<float*>out)[part] = mean[part] * factor
+        else:
+            for part in range(self.d):
+                (<double*>out)[part] = mean[part] * factor
+        return True

@@ -1,0 +1,143 @@
+# The distance from every row to every centre, right to 1e-9.
+#
+# Euclidean distances come from |x|^2 + |c|^2 - 2 x.c in float64, about an origin in the data.
+# Over m terms that errs by under (m + 8) 2^-52 (|x|^2 + |c|^2), the shift of origin included.
+# Where that may be 2^-30 of the result, and for the other metrics, the ruler measures instead.
+
+@cython.final
+cdef class Transform(Worker):
+    cdef Ruler ruler
+    cdef Table* table
+    cdef Table out
+    cdef Py_ssize_t d, k, width, block, scratch_values
+    cdef double* origin
+    cdef double* panels    # -2 (c - origin), as [panel of 2 vectors][column][lane]
+    cdef double* norms
+    cdef double* scratch
+
+    def __init__(self, Ruler ruler, cnp.ndarray out):
+        """Fill the C-ordered float32 or float64 `out`, for the centres the ruler is aimed at.
+
+        For unit rows the distance is half the cost: one minus the cosine.
+        """
+        cdef Rows rows = ruler.rows
+        cdef double cycles = ruler.k * (4 + rows.stored_per_row / (8.0 if ruler.p == 2 else 0.5))
+        self.ruler, self.table, self.threads = ruler, ruler.table, ruler.threads
+        self.d, self.k, self.out = rows.d, ruler.k, dense_table(out)
+        self.width = round_up(self.k, 2 * DLANES)
+        self.scratch_values = STRIP * (self.width + (0 if rows.sparse else ruler.width)) + TILE
+        self.scratch = <double*>self.allocate("scratch", 8 * self.threads * self.scratch_values)
+        if ruler.p == 2 and rows.n >= STRIP:
+            self.origin = <double*>self.zeros("origin", 8 * ruler.width)
+            if not rows.sparse:
+                find_origin(self.table, self.origin, ruler.scratch_of(0))
+            self.panels = <double*>self.allocate("panels", 8 * self.width * (self.d + 1))
+            self.norms = self.panels + self.width * self.d
+            self.run(<Task>Transform.pack_panel, self.width // (2 * DLANES), 2 * self.width * self.d)
+        self.block = self.rows_per_task(rows.n, 16 * cycles, 1024)
+        self.run(<Task>Transform.fill_block, pieces(rows.n, self.block), rows.n * cycles)
+        ruler.check()
+
+    cdef void pack_panel(self, Py_ssize_t panel, int thread) noexcept nogil:
+        cdef double* out = self.panels + panel * 2 * DLANES * self.d
+        cdef double* norms = self.norms + panel * 2 * DLANES
+        cdef Py_ssize_t column, lane
+        cdef double value
+        memset(norms, 0, 16 * DLANES)
+        for column in range(self.d):
+            for lane in range(2 * DLANES):
+                value = (self.ruler.center(min(panel * 2 * DLANES + lane, self.k - 1))[column]
+                         - self.origin[column])
+                out[column * 2 * DLANES + lane] = -2 * value
+                norms[lane] += value * value
+
+    cdef void fill_block(self, Py_ssize_t block, int thread) noexcept nogil:
+        cdef Py_ssize_t first = block * self.block, stop = min(first + self.block, self.table.n)
+        cdef double* products = self.scratch + thread * self.scratch_values
+        cdef double norms[STRIP]
+        cdef int r, count
+        while first < stop:
+            count = min(STRIP, stop - first)
+            if self.panels and self.table.starts:
+                for r in range(count):
+                    norms[r] = self.multiply_sparse(first + r, products + r * self.width)
+            elif self.panels:
+                self.multiply_dense(first, count, products, norms, thread)
+            for r in range(count):
+                self.finish_row(first + r, products + r * self.width, norms[r], thread)
+            first += count
+
+    cdef void multiply_dense(self, Py_ssize_t first, int count, double* products, double* norms,
+                             int thread) noexcept nogil:
+        cdef Py_ssize_t panel, column, part, d = self.d, width = self.ruler.width
+        cdef double* staged = products + STRIP * self.width
+        cdef const vd* centers
+        cdef vd totals[STRIP][2]
+        cdef Row row
+        cdef int r, half
+        for r in range(STRIP):
+            row = fetch(self.table, first + min(r, count - 1), self.ruler.scratch_of(thread))
+            norms[r] = reference_cost(row, self.origin, d, 2)
+            for part in range(pieces(d, DLANES)):
+                vd_at(staged + r * width)[part] = (
+                    read_unmasked(row, part * DLANES) - vd_at(self.origin)[part])
+        for panel in range(self.width // (2 * DLANES)):
+            centers = vd_at(self.panels) + 2 * panel * d
+            for r in range(STRIP):
+                totals[r][0] = totals[r][1] = vd_all(0)
+            for column in range(d):
+                for r in range(STRIP):
+                    for half in range(2):
+                        totals[r][half] = vd_fma(vd_all(staged[r * width + column]),
+                                                 centers[2 * column + half], totals[r][half])
+            for r in range(STRIP):
+                for half in range(2):
+                    vd_at(products + r * self.width)[2 * panel + half] = totals[r][half]
+
+    cdef double multiply_sparse(self, Py_ssize_t i, double* products) noexcept nogil:
+        cdef SparseRow row = fetch_sparse(self.table, i)
+        cdef Py_ssize_t s, part
+        cdef double value, norm = 0
+        memset(products, 0, 8 * self.width)
+        for s in range(row.count):
+            value = sparse_value(self.table, row, s)
+            norm += value * value
+            for part in range(self.width // DLANES):
+                vd_at(products)[part] = vd_fma(
+                    vd_all(value),
+                    vd_at(self.panels)[2 * (part // 2 * self.d + row.columns[s]) + part % 2],
+                    vd_at(products)[part])
+        return norm
+
+    cdef void finish_row(self, Py_ssize_t i, double* values, double norm,
+                         int thread) noexcept nogil:
+        """Turn one row's products into distances, and write them out."""
+        cdef double doubt = (self.d + 8) * 2.0 ** -22
+        cdef char* out = self.out.base + i * self.out.row_stride
+        cdef const double* norms = self.norms
+        cdef Py_ssize_t j, k = self.k
+        cdef int64_t doubtful = norms == NULL
+        if norms:
+            for j in range(self.width):
+                values[j] += norm + norms[j]
+                doubtful |= (not values[j] > doubt * (norm + norms[j])) | (values[j] == INFINITY)
+        if doubtful:
+            for j in range(k):
+                if not (norms and doubt * (norm + norms[j]) < values[j] < INFINITY):
+                    values[j] = self.ruler.cost(i, j, thread)
+                    if not values[j] < INFINITY:
+                        self.ruler.non_finite = True
+        if self.ruler.rows.unit:
+            for j in range(k):
+                values[j] /= 2
+        elif self.ruler.p == 2:
+            for j in range(pieces(k, DLANES)):
+                vd_at(values)[j] = vd_sqrt(vd_at(values)[j])
+        else:
+            for j in range(k):
+                values[j] = cost_to_distance(values[j], self.ruler.p)
+        if self.out.kind == FLOAT32:
+            for j in range(k):
+                (<float*>out)[j] = values[j]
+        else:
+            memcpy(out, values, 8 * k)

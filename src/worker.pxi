@@ -1,0 +1,120 @@
+# Memory, threads and Ctrl-C. All parallel work in the library goes through Worker.run.
+
+cdef extern from "Python.h":
+    int PyErr_CheckSignals()
+
+cdef extern from "<time.h>" nogil:
+    enum:
+        TIME_UTC
+
+    struct timespec:
+        long tv_nsec
+
+    int timespec_get(timespec* now, int base)
+
+# A nogil method of a Worker that does piece `index` of a job, using the scratch of `thread`.
+ctypedef void (*Task)(void* worker, Py_ssize_t index, int thread) noexcept nogil
+
+cdef enum:
+    # Estimated cycles below which a job is not worth waking threads, or releasing the GIL.
+    SMALL_JOB = 30000
+    CACHE_LINE = 64
+
+
+cdef inline Py_ssize_t pieces(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
+    return (total + size - 1) // size
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
+    return pieces(total, size) * size
+
+
+cdef inline void* data_or_null(array) noexcept:
+    return NULL if array is None else cnp.PyArray_DATA(<cnp.ndarray>array)
+
+
+cdef cnp.ndarray new_array(cnp.npy_intp size, int type_number):
+    return cnp.PyArray_EMPTY(1, &size, type_number, 0)
+
+
+ctypedef struct Watch:
+    long tick
+    bint interrupted
+
+
+cdef long current_tick() noexcept nogil:
+    """A number that changes about 15 times a second."""
+    cdef timespec now
+    timespec_get(&now, TIME_UTC)
+    return now.tv_nsec >> 26
+
+
+cdef bint signal_raised() noexcept with gil:
+    return PyErr_CheckSignals() != 0
+
+
+cdef void run_piece(void* worker, Task task, Py_ssize_t index, int thread,
+                    Watch* watch) noexcept nogil:
+    if watch.interrupted:
+        return
+    task(worker, index, thread)
+    # Thread 0 is the caller's, so an exception from a signal handler stays set for it.
+    if thread == 0 and current_tick() != watch.tick:
+        watch.interrupted = signal_raised()
+        watch.tick = current_tick()
+
+
+cdef class Worker:
+    """Owns buffers, and runs its own methods on a team of threads."""
+
+    cdef dict buffers
+    cdef readonly int threads
+
+    def __cinit__(self):
+        self.buffers = {}
+        self.threads = 1
+
+    cdef void* allocate(self, str name, Py_ssize_t size) except NULL:
+        """Aligned, uninitialised memory that lives until `name` is allocated again or freed.
+
+        NumPy supplies it: that brings huge pages, tracemalloc and MemoryError.
+        """
+        self.free(name)
+        buffer = self.buffers[name] = new_array(size + 2 * CACHE_LINE, cnp.NPY_UINT8)
+        return <void*>((<size_t>data_or_null(buffer) | (CACHE_LINE - 1)) + 1)
+
+    cdef void* zeros(self, str name, Py_ssize_t size) except NULL:
+        return memset(self.allocate(name, size), 0, size)
+
+    cdef int free(self, str name) except -1:
+        self.buffers.pop(name, None)
+        return 0
+
+    cdef Py_ssize_t rows_per_task(self, Py_ssize_t n, double cycles_per_row,
+                                  Py_ssize_t most) noexcept:
+        """Whole tiles: enough tasks to balance the threads, each short enough for Ctrl-C."""
+        cdef Py_ssize_t tasks = 1 if self.threads == 1 else 4 * self.threads
+        most = min(most, pieces(n, tasks), <Py_ssize_t>(2e8 / cycles_per_row))
+        return round_up(max(most, 1), TILE)
+
+    cdef int run(self, Task task, Py_ssize_t count, double cycles) except -1:
+        """Call task(self, index, thread) for each index below `count`, in any order."""
+        cdef Py_ssize_t index
+        cdef void* worker = <void*>self
+        cdef Watch state
+        cdef Watch* watch = &state
+        if cycles < SMALL_JOB:
+            for index in range(count):
+                task(worker, index, 0)
+            return 0
+        state.tick = current_tick()
+        state.interrupted = False
+        with nogil:
+            # One thread or all: libgomp ends and restarts threads when a team changes size.
+            if self.threads == 1 or count == 1:
+                for index in range(count):
+                    run_piece(worker, task, index, 0, watch)
+            else:
+                for index in prange(count, schedule="dynamic", num_threads=self.threads):
+                    run_piece(worker, task, index, threadid(), watch)
+        return -1 if state.interrupted else 0
