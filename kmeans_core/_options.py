@@ -58,11 +58,11 @@ LEVEL = Rule("True, False or an integer of at least 0", lambda v: FLAG.holds(v) 
 NON_NEGATIVE = Rule("a finite number of at least 0", lambda v: _is_real(v) and 0 <= v < math.inf)
 N_CLUSTERS = integer(1, MOST_CLUSTERS)
 _SEED = integer(0, 2**32 - 1)
-_NAMED_INITS = one_of("k-means++", "k-means||", "random")
+NAMED_INITS = one_of("k-means++", "k-means||", "random")
 _INIT = Rule(
-    f"{_NAMED_INITS.wanted}, an array of centres or a callable",
+    f"{NAMED_INITS.wanted}, an array of centres or a callable",
     lambda v: (
-        _NAMED_INITS.holds(v)
+        NAMED_INITS.holds(v)
         if isinstance(v, str)
         else callable(v) or hasattr(v, "__len__") or hasattr(v, "__array__")
     ),
