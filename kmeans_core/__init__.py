@@ -9,11 +9,21 @@ from ._result import Clustering, Iteration
 
 if TYPE_CHECKING:
     from ._estimators import KMeans
+    from ._storage import load
 
-__all__ = ["Clustering", "Iteration", "KMeans", "assign", "info", "kmeans", "kmeans_plusplus"]
+__all__ = [
+    "Clustering",
+    "Iteration",
+    "KMeans",
+    "assign",
+    "info",
+    "kmeans",
+    "kmeans_plusplus",
+    "load",
+]
 
 # These load on first use, because the estimators import scikit-learn where it is installed.
-_MODULE_OF = {"KMeans": "._estimators"}
+_MODULE_OF = {"KMeans": "._estimators", "load": "._storage"}
 
 
 def __getattr__(name: str) -> Any:

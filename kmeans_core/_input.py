@@ -139,8 +139,8 @@ def read_array(X: Any, name: str) -> Array:
     return _readable(X, name)
 
 
-def _read_sparse(X: Any) -> Data:
-    _check_shape(X.shape, "X")
+def _read_sparse(X: Any, name: str) -> Data:
+    _check_shape(X.shape, name)
     X = X.tocsr()
     if not X.has_canonical_format:
         X = X.copy()
@@ -176,15 +176,15 @@ def read_weights(sample_weight: Any, n: int) -> Doubles:
     return np.require(weights, requirements=["C", "A"])
 
 
-def read_data(X: Any, options: Options, sample_weight: Any = None) -> Data:
+def read_data(X: Any, options: Options, sample_weight: Any = None, name: str = "X") -> Data:
     if _is_sparse(X):
         if options.power != 2:
             raise ValueError(
                 f"Sparse input supports the euclidean and cosine metrics, not {options.metric!r}."
             )
-        data = _read_sparse(X)
+        data = _read_sparse(X, name)
     else:
-        array = read_array(X, "X")
+        array = read_array(X, name)
         data = Data(kernels.Rows(array), array, getattr(X, "columns", None))
     if sample_weight is not None:
         data.weights = read_weights(sample_weight, data.rows.n)
@@ -195,10 +195,20 @@ def read_data(X: Any, options: Options, sample_weight: Any = None) -> Data:
     return data
 
 
-def read_centers(centers: Any, d: int, options: Options, name: str = "centers") -> Array:
+def standardized(data: Data, mean: Doubles, scale: Doubles, options: Options) -> Data:
+    """A float64 copy of the rows, less `mean` and over `scale`."""
+    if data.rows.sparse:
+        raise ValueError("This model standardizes its input, which would make sparse X dense.")
+    with np.errstate(over="ignore"):
+        values = np.subtract(data.source, mean, dtype=np.float64)
+        values /= scale
+    return replace(read_data(values, options), columns=data.columns, weights=data.weights)
+
+
+def read_centers(centers: Any, d: int | None, options: Options, name: str = "centers") -> Array:
     """Centres as given, for data of d columns."""
     array = read_array(centers, name)
-    if array.shape[1] != d:
+    if d is not None and array.shape[1] != d:
         raise ValueError(
             f"The shape of {name} {array.shape} does not match the number of features of the "
             f"data {d}."
@@ -208,9 +218,11 @@ def read_centers(centers: Any, d: int, options: Options, name: str = "centers") 
     return array
 
 
-def read_start(init: Any, k: int, d: int, dtype: np.dtype[Any], options: Options) -> Array:
+def read_start(
+    init: Any, k: int, d: int, dtype: np.dtype[Any], options: Options, name: str = "init"
+) -> Array:
     """A copy of the starting centres, in the dtype of the result."""
-    centers = read_centers(init, d, options, "init")
+    centers = read_centers(init, d, options, name)
     if len(centers) != k:
         raise ValueError(
             f"The shape of init {centers.shape} does not match the number of clusters {k}."
@@ -221,5 +233,5 @@ def read_start(init: Any, k: int, d: int, dtype: np.dtype[Any], options: Options
         with np.errstate(over="ignore"):
             centers = centers.astype(dtype, order="C")
     if not np.isfinite(centers).all():
-        raise _non_finite(centers, f"init (as {dtype})") or ValueError()
+        raise _non_finite(centers, f"{name} (as {dtype})") or ValueError()
     return centers
