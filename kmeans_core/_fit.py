@@ -15,6 +15,7 @@ from ._input import Data
 from ._lloyd import lloyd
 from ._options import N_CLUSTERS, Options, ParameterError, RandomDraws
 from ._predict import label_rows
+from ._refine import refine
 from ._result import Clustering
 from ._seeding import start_centers
 from ._types import Labels
@@ -55,13 +56,26 @@ def fit(data: Data, k: int, options: Options) -> Clustering:
     try:
         with RandomDraws(options.random_state) as random:
             sample = _draw_sample(data, k, options, random)
-            result = _best_of_starts(LocalEngine(sample, k, options), k, options, random)
+            engine = LocalEngine(sample, k, options)
+            result = plain = _best_of_starts(engine, k, options, random)
+            if options.refine and plain.stop_reason != "callback":
+                result = refine(engine, plain, options, random)
+            del engine
         if sample is data:
             return result
-        labeller = label_rows(data, result.centers, options)
-        return replace(result, labels=labeller.labels(), inertia=labeller.inertia())
+        # A gain on the sample can be a loss on all the rows.
+        fits = [plain] if result.n_iter == plain.n_iter else [plain, result]
+        return min((_for_all_rows(data, fit, options) for fit in fits), key=lambda fit: fit.inertia)
     except kernels.CostError as error:
         raise data.explain(error) from None
+
+
+def _for_all_rows(data: Data, of_sample: Clustering, options: Options) -> Clustering:
+    labeller = label_rows(data, of_sample.centers, options)
+    reason = "labels" if of_sample.stop_reason == "optimal" else of_sample.stop_reason
+    return replace(
+        of_sample, labels=labeller.labels(), inertia=labeller.inertia(), stop_reason=reason
+    )
 
 
 def _draw_sample(data: Data, k: int, options: Options, random: np.random.RandomState) -> Data:

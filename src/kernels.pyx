@@ -36,3 +36,6 @@ include "sums.pxi"
 include "minimizer.pxi"
 include "seeder.pxi"
 include "transform.pxi"
+
+# The search for a better optimum.
+include "survey.pxi"
