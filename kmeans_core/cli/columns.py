@@ -1,0 +1,162 @@
+"""Choosing a table's columns, and turning them into the matrix to cluster."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from .numbers import ANY_NUMBER, MISSING, is_missing, matches, parse
+from .table import Table
+
+_IDENTIFIER = re.compile(
+    r"(?i:#|id|idx|index|no\.?|nr\.?|row[ _.]?(id|names?|no|num|number)?|unnamed: \d+|\.\.\.1"
+    r"|level_0|__index_level_\d+__|.*[ _.]id)|.*[a-z]I[Dd]|编号|序号"
+)
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum|summe|gesamt|合计|总计")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The numbers to cluster, and where they came from."""
+
+    X: NDArray[Any]
+    names: list[str]
+    left_out: dict[str, str]  # column -> why
+    kept: NDArray[np.bool_] | None  # the table's rows that are in X; None for all
+
+
+def find_columns(table: Table, wanted: Sequence[str]) -> list[str]:
+    """The names that `--columns` means: names or positions from 1, parted by commas."""
+    found = []
+    for group in wanted:
+        for word in [group] if group in table.names else map(str.strip, group.split(",")):
+            span = re.fullmatch(r"([1-9]\d*)(?:-(\d+))?", word)
+            if word in table.names:
+                found.append(word)
+            elif span and int(span[1]) <= int(span[2] or span[1]) <= len(table.names):
+                found += table.names[int(span[1]) - 1 : int(span[2] or span[1])]
+            else:
+                raise ValueError(f"no column {word!r}; the file has {listed(table.names)}")
+    return list(dict.fromkeys(found))
+
+
+def listed(items: Sequence[object], limit: int = 20) -> str:
+    """The first items, for a message."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + rest
+
+
+def to_matrix(table: Table, names: list[str], drop_missing: bool) -> Matrix:
+    """The columns `names`, or if that is empty every column of measurements."""
+    left_out = {name: "not asked for" for name in table.names if names and name not in names}
+    if isinstance(table.cells, np.ndarray):
+        names = names or table.names
+        X = table.cells
+        if names != table.names:
+            X = X[:, [table.names.index(name) for name in names]]
+    else:
+        values = _values(table, table.cells.select(table.cells[n] for n in names or table.names))
+        if not names:
+            left_out = _not_measurements(table, table.cells, values)
+            names = [name for name in table.names if name not in left_out]
+        if not names:
+            reasons = listed([f"{name} ({why})" for name, why in left_out.items()], 5)
+            raise ValueError(f"no column of numbers among {reasons}; see --separator, --columns")
+        X = values[names].to_numpy(order="c")
+    kept = _complete_rows(table, X, names, drop_missing)
+    if table.lines is not None and table.format.skip_footer is None:
+        _check_total_row(table, X)
+    return Matrix(X if kept is None else X[kept], names, left_out, kept)
+
+
+def _values(table: Table, cells: pl.DataFrame) -> pl.DataFrame:
+    """Each column as floats, with null for what is not a number."""
+    if table.lines is not None:
+        return parse(cells, table.format.decimal)
+    return pl.DataFrame(
+        column.cast(pl.Float32 if column.dtype == pl.Float32 else pl.Float64, strict=False)
+        if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.String)
+        else column.clear(len(column)).cast(pl.Null).cast(pl.Float64)
+        for column in cells
+    )
+
+
+def _not_measurements(table: Table, cells: pl.DataFrame, values: pl.DataFrame) -> dict[str, str]:
+    reasons = {}
+    for position, (column, numbers) in enumerate(zip(cells, values, strict=True)):
+        if table.lines is None and not column.dtype.is_numeric():
+            why = "text" if column.dtype == pl.String else str(column.dtype.base_type()).lower()
+        else:
+            why = _why_not_numbers(column, numbers) or _why_row_numbers(table, position, numbers)
+        if why:
+            reasons[column.name] = why
+    return reasons
+
+
+def _why_not_numbers(column: pl.Series, numbers: pl.Series) -> str:
+    """A column is text if it has more words than numbers. With fewer, the words are typos."""
+    if not numbers.has_nulls():
+        return ""
+    others = column.filter(numbers.is_null()).cast(pl.String).to_frame("cell")
+    present = others.filter(~matches(pl.col("cell"), MISSING))
+    words = present.filter(~matches(pl.col("cell"), ANY_NUMBER))["cell"]
+    if 2 * len(words) > numbers.count() + len(present):
+        return f"text, such as {words[0].strip()[:30]!r}"
+    return "" if numbers.count() + len(present) else "empty"
+
+
+def _why_row_numbers(table: Table, position: int, numbers: pl.Series) -> str:
+    """Whole numbers with no name or one like `id`; with no header, a first column that counts."""
+    if len(table.names) == 1:
+        return ""
+    numbers = numbers.drop_nulls()
+    if table.header:
+        name = table.header[position]
+        named = _IDENTIFIER.fullmatch(name) if name else position == 0
+        found = named and (numbers == numbers.floor()).all()
+    else:
+        starts = position == 0 and len(numbers) >= 10 and numbers[0] in (0, 1)
+        found = starts and (numbers.diff() == 1).all()
+    return "row numbers or ids" if found else ""
+
+
+def _complete_rows(
+    table: Table, X: NDArray[Any], names: list[str], drop_missing: bool
+) -> NDArray[np.bool_] | None:
+    """Which rows have all their numbers; None if all have."""
+    if X.dtype.kind != "f" or np.isfinite([X.min(), X.max()]).all():
+        return None
+    step = 1 + 2**22 // X.shape[1]  # X may be larger than memory.
+    kept = np.concatenate([np.isfinite(X[i : i + step]).all(1) for i in range(0, len(X), step)])
+    if drop_missing and kept.any():
+        return kept
+    row = int(kept.argmin())
+    name = names[np.isfinite(X[row]).argmin()]
+    cell = table.cells[row, table.names.index(name)]
+    cell = "" if cell is None else str(cell).strip()
+    fault = f"{cell[:60]!r} is not a number" if cell else "the cell is empty"
+    advice = f"mend it, or skip such rows ({np.count_nonzero(~kept):,}) with --drop-missing"
+    if not kept.any():
+        advice = "no row has all its numbers, so see --columns, --separator and --decimal"
+    elif table.lines is not None and row == 0 and not is_missing(cell):
+        advice += "; for a line of names or titles, see --header and --skip"
+    elif table.lines is not None and re.fullmatch(r"[-+\d]+[.,][\d.,]+", cell):
+        advice += "; see also --decimal"
+    raise ValueError(f"{table.place(row)}, column {name}: {fault}; {advice}")
+
+
+def _check_total_row(table: Table, X: NDArray[Any]) -> None:
+    """A spreadsheet's row of totals would get a cluster of its own."""
+    assert isinstance(table.cells, pl.DataFrame)
+    named = any(_TOTAL.fullmatch((cell or "").strip()) for cell in table.cells.row(-1))
+    # Among few rows, such as 0, 1, 10, 11, the last is often the sum by chance.
+    summed = len(X) >= 10 and X[-1].all() and np.allclose(X[-1], X[:-1].sum(0), 1e-4, 0)
+    if named or summed:
+        raise ValueError(
+            f"{table.place(len(X) - 1)} looks like a row of totals; "
+            "pass --skip-footer 1 to leave it out, or --skip-footer 0 to keep it"
+        )

@@ -1,0 +1,155 @@
+"""Fitting and predicting: from a table and the flags to an outcome."""
+
+import sys
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import kmeans_core
+
+from .._options import NAMED_INITS, Options
+from .._result import Clustering, Iteration
+from .._types import Array, Doubles, Labels
+from .columns import Matrix, find_columns, listed, to_matrix
+from .read import read_table
+from .table import Format, Table
+
+Scaling = tuple[Doubles, Doubles]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A table's clusters. The plots take it as they would a `Clustering`."""
+
+    table: Table
+    matrix: Matrix
+    labels: Labels
+    centers: Array  # in scaled units
+    scaling_: Scaling | None
+    fit: Clustering | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    choice: Any = None  # what choose_k returned
+
+    @property
+    def history(self) -> tuple[Iteration, ...] | None:
+        return self.fit.history if self.fit else None
+
+    def unscaled(self, centers: Array) -> Array:
+        return centers * self.scaling_[1] + self.scaling_[0] if self.scaling_ else centers
+
+    def table_labels(self) -> Labels:
+        """A label for each row of the table, with -1 for those that were skipped."""
+        if self.matrix.kept is None:
+            return self.labels
+        labels = np.full(len(self.matrix.kept), -1, np.int32)
+        labels[self.matrix.kept] = self.labels
+        return labels
+
+
+def shows_progress(asked: SimpleNamespace) -> bool:
+    return sys.stderr.isatty() if asked.verbose is None else bool(asked.verbose)
+
+
+def fit_options(asked: SimpleNamespace) -> dict[str, Any]:
+    """The library's options that differ from their defaults, checked before any file is read."""
+    given = vars(asked) | {
+        "verbose": shows_progress(asked),
+        "history": asked.history or bool(asked.plot_history),
+        "refine": asked.refine and (asked.effort or True),
+    }
+    if not NAMED_INITS.holds(asked.init):
+        if not Path(asked.init).exists():
+            raise ValueError(f"--init must be a file or {NAMED_INITS.wanted}, not {asked.init!r}")
+        del given["init"]
+    if asked.plot_scores and (asked.k or "init" not in given):
+        raise ValueError("--plot-scores shows how k was chosen, so it cannot go with a given k")
+    defaults = {option.name: option.default for option in fields(Options)}
+    options = {
+        name: given[name] for name in defaults if given.get(name, defaults[name]) != defaults[name]
+    }
+    Options.parse(options)
+    return options
+
+
+def fit(table: Table, asked: SimpleNamespace, options: dict[str, Any]) -> Outcome:
+    matrix = to_matrix(table, find_columns(table, asked.columns), asked.drop_missing)
+    scaling = _standardization(matrix.X) if asked.standardize else None
+    X, k, choice = _scaled(matrix.X, scaling), asked.k, None
+    options = dict(options)
+    if not NAMED_INITS.holds(asked.init):
+        options["init"] = _scaled(_read_start(Path(asked.init), matrix.names), scaling)
+        k = k or len(options["init"])
+    if k is None:
+        choice = kmeans_core.choose_k(X, **options)
+        result = choice.clustering
+    elif k > len(X):
+        raise ValueError(f"{k} clusters need at least {k} rows, but the file has {len(X)}")
+    else:
+        result = kmeans_core.kmeans(X, k, **options)
+    return Outcome(table, matrix, result.labels, result.centers, scaling, result, options, choice)
+
+
+def _standardization(X: Array) -> Scaling:
+    mean, scale = X.mean(0, dtype=np.float64), X.std(0, dtype=np.float64)
+    # A constant column's deviation is rounding error, which must not be magnified.
+    return mean, np.where(X.min(0) == X.max(0), 1.0, scale)
+
+
+def _scaled(X: Array, scaling: Scaling | None) -> Array:
+    if scaling is None:
+        return X
+    scaled: Array = np.asarray(X) - scaling[0]
+    scaled /= scaling[1]
+    return scaled
+
+
+def _read_start(path: Path, names: list[str]) -> Array:
+    try:
+        return _matching(read_table(path, Format()), names, len(names), False).X
+    except ValueError as error:
+        raise ValueError(f"--init {path}: {error}") from error
+
+
+def save(outcome: Outcome, path: Path) -> None:
+    """Write a model that `kmeans_core.load` reads."""
+    kept = {name: outcome.options[name] for name in ("metric", "p") if name in outcome.options}
+    model = kmeans_core.KMeans.from_centers(outcome.centers, **kept)
+    model.scaling_ = outcome.scaling_
+    if outcome.table.header or outcome.matrix.names != outcome.table.names:
+        model.feature_names_in_ = np.array(outcome.matrix.names, dtype=object)
+    model.save(path)
+
+
+def predict(table: Table, asked: SimpleNamespace) -> Outcome:
+    model = kmeans_core.load(asked.model)
+    centers, scaling = model.cluster_centers_, model.scaling_
+    names = find_columns(table, asked.columns) or list(getattr(model, "feature_names_in_", []))
+    matrix = _matching(table, names, centers.shape[1], asked.drop_missing)
+    X = _scaled(matrix.X, scaling)
+    labels = kmeans_core.assign(
+        X, centers, metric=model.metric, p=model.p, n_threads=asked.n_threads
+    )
+    return Outcome(table, matrix, labels, centers, scaling)
+
+
+def _matching(table: Table, names: list[str], count: int, drop_missing: bool) -> Matrix:
+    """The columns `names`; or where either side has no names, `count` columns in their order."""
+    folded = {name.casefold(): name for name in table.names}
+    names = [name if name in table.names else folded.get(name.casefold(), name) for name in names]
+    absent = [name for name in names if name not in table.names]
+    if absent and table.header:
+        raise ValueError(
+            f"no column {listed(absent)}; the file has {listed(table.names)} (see --columns)"
+        )
+    matrix = to_matrix(table, [] if absent else names, drop_missing)
+    if len(matrix.names) != count:
+        raise ValueError(
+            f"expected {count} columns of numbers, but found {len(matrix.names)}: "
+            f"{listed(matrix.names)} (see --columns)"
+        )
+    if absent:
+        table.notes.append(f"the file has no header, so its columns are taken as {listed(names)}")
+    return matrix

@@ -1,0 +1,220 @@
+"""Finding a table in the first lines of a text: its separator, its header and its first row."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from statistics import mode
+from typing import TYPE_CHECKING
+
+from .numbers import is_missing, is_number
+from .table import Format
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+Line = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row of cells. A quoted cell may carry it over several lines."""
+
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @cached_property
+    def numbers(self) -> int:
+        return sum(map(is_number, self.cells))
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: Record | None
+    first_line: int
+    width: int
+    above: list[Record]  # titles and counts
+
+
+def split_head(head: list[Line], separator: str) -> list[Record]:
+    """The records of a few lines, less empty ones, trailing empty cells and outer spaces."""
+    reader = cell_reader((text for _, text in head), separator)
+    records, start = [], 0
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            records.append(Record(head[start][0], head[reader.line_num - 1][0], cells))
+        start = reader.line_num
+    return records
+
+
+def cell_reader(texts: Iterable[str], separator: str) -> "Reader":
+    """The standard library's parser, which takes a quote in mid-cell as text, as Excel does."""
+    csv.field_size_limit(2**31 - 1)
+    if separator == " ":
+        texts = (text.replace("\t", " ").strip() for text in texts)
+    return csv.reader((text + "\n" for text in texts), delimiter=separator, skipinitialspace=True)
+
+
+def find_separator(head: list[Line], decimal: str | None) -> str:
+    """The mark that splits most lines and yields the most numbers; failing that, spaces."""
+    head = head[-40:]
+
+    def rows_by(separator: str) -> list[Record]:
+        records = split_head(head, separator)
+        rows = [record for record in records if len(record.cells) > 1 and record.numbers]
+        return rows if 2 * len(rows) >= len(records) - 1 else []
+
+    rows = {mark: rows_by(mark) for mark in "\t;|,"}
+    best = max(rows, key=lambda mark: sum(row.numbers for row in rows[mark]))
+    if not rows[best]:
+        if rows_by(" "):
+            return " "
+        # One column, or few rows under many titles.
+        return next((mark for mark in "\t;|, " if mark in head[-1][1].strip()), "\t")
+    if best == "\t" and _tabs_only_line_up(head):
+        return " "
+    return _comma_or_blank(head, decimal) if best == "," else best
+
+
+def _tabs_only_line_up(head: list[Line]) -> bool:
+    """Whether the lines are even when split at all blanks, but ragged when split at tabs."""
+    by_blank = {len(text.split()) for _, text in head}
+    by_tab = {text.count("\t") for _, text in head}
+    return len(by_blank) == 1 < len(by_tab)
+
+
+def _comma_or_blank(head: list[Line], decimal: str | None) -> str:
+    """Tell 1,5 as two cells from 1,5 as one and a half."""
+    words = [[word for word in text.split() if "," in word] for _, text in head]
+    if decimal == "." or not all(is_number(w) and "." not in w for line in words for w in line):
+        return ","
+    if decimal == "," or any(len(line) > 1 for line in words):
+        return " "
+    for line, text in head:
+        if not is_number(text.strip()) or re.search(",0[0-9]", text):
+            raise ValueError(
+                f"line {line} ({text!r}) leaves open whether commas part cells or mark decimals; "
+                "pass --separator comma, or --decimal comma"
+            )
+    return ","
+
+
+def find_layout(records: list[Record], comments: list[Record], format: Format) -> Layout:
+    """Sort the first records into titles, a header and rows."""
+    blanks = format.separator == " "
+    rows = [record for record in records if record.numbers] or records
+    width = mode(len(record.cells) for record in reversed(rows))
+    start = _first_below_titles(records, width, blanks) if format.skip is None else 0
+    first, *rest = records[start:]
+    is_header = _is_header(first, rest, blanks) if format.header is None else format.header
+    if not is_header:
+        header = None if format.header is False else _names_in(comments, first, width)
+        return Layout(header, first.line, width, records[:start])
+    if len(first.cells) == width - 1 and _has_row_names(rest):
+        first = replace(first, cells=["", *first.cells])
+    if len(first.cells) < width:
+        raise ValueError(
+            f"line {first.line} names {len(first.cells)} columns, but the rows have {width} cells; "
+            f"see --separator, or if the line is a title pass --skip {first.line}"
+        )
+    return Layout(first, first.last_line + 1, max(width, len(first.cells)), records[:start])
+
+
+def _first_below_titles(records: list[Record], width: int, blanks: bool) -> int:
+    """The index of the header or, without one, of the first row."""
+
+    def is_row(record: Record) -> bool:
+        if blanks and len(record.cells) != width:  # A title may have numbers among its words.
+            return 1 < record.numbers == record.filled
+        return record.numbers >= min(2, usual_numbers) and record.filled >= min(2, width)
+
+    usual_numbers = max(1, mode(record.numbers for record in reversed(records)))
+    first_row = next((i for i, record in enumerate(records) if is_row(record)), 0)
+    # A line of names above the first row beats a title that merely looks like a row.
+    for i, (above, record) in enumerate(pairwise(records[:10]), 1):
+        if record.line > above.last_line + 1 and _is_names(record) and record.filled >= width > 1:
+            first_row = max(first_row, i + 1)
+    while first_row and _is_damaged_row(records[first_row - 1], width, blanks):
+        first_row -= 1
+    names = [i for i in range(first_row) if _may_name(records[i], records[i + 1 :], width, blanks)]
+    if not names:
+        return first_row
+    # Of several, the fullest. Then the first of a run, so that what follows it is never lost.
+    best = max(reversed(names), key=lambda i: min(records[i].filled, width))
+    while best - 1 in names and _is_twin(records[best - 1], records[best]):
+        best -= 1
+    return best
+
+
+def _is_names(record: Record) -> bool:
+    return not record.numbers and not all(map(is_missing, record.cells))
+
+
+def _is_damaged_row(record: Record, width: int, blanks: bool) -> bool:
+    if all(map(is_missing, record.cells)):
+        return True
+    if blanks:
+        return record.numbers > 0 and len(record.cells) == width
+    return record.numbers > 0 and (record.filled > 1 or not record.cells[0])
+
+
+def _may_name(record: Record, below: list[Record], width: int, blanks: bool) -> bool:
+    if not blanks:
+        return record.filled >= min(2, width) or len(record.cells) == width
+    return len(record.cells) == width or (len(record.cells) == width - 1 and _has_row_names(below))
+
+
+def _is_twin(above: Record, record: Record) -> bool:
+    return above.last_line + 1 == record.line and above.filled == record.filled
+
+
+def _has_row_names(rows: list[Record]) -> bool:
+    """Whether rows start as R's write.table starts them, under a header that is one cell short."""
+    firsts = [row.cells[0] for row in rows]
+    counted = firsts == [str(number) for number in range(1, len(rows) + 1)]
+    return counted or not any(map(is_number, firsts))
+
+
+def _number_columns(rows: list[Record]) -> Iterator[int]:
+    for column in range(max(len(row.cells) for row in rows)):
+        cells = [row.cells[column] for row in rows if column < len(row.cells)]
+        if 2 * sum(map(is_number, cells)) >= max(1, sum(not is_missing(cell) for cell in cells)):
+            yield column
+
+
+def _is_header(first: Record, rest: list[Record], blanks: bool) -> bool:
+    """Whether the first record names the columns. Names may be numbers: 0, 1, 2, or years."""
+    if not first.numbers or not rest:
+        return _is_names(first)
+    columns = [column for column in _number_columns(rest) if column < len(first.cells)]
+    names = [first.cells[column] for column in columns]
+    if not any(map(is_number, names)):
+        return bool(names)
+    counting = [str(number) for number in range(len(first.cells))]
+    if first.cells == ["", *counting[:-1]]:  # as pandas writes an array
+        return True
+    below = [row.cells[column] for row in rest for column in columns if column < len(row.cells)]
+    is_year = re.compile("(18|19|20)[0-9][0-9]").fullmatch
+    years = all(map(is_year, names)) and not any(map(is_year, below))
+    counts = first.cells == counting and len(counting) > 1 + blanks
+    if years or (counts and (len(counting) > 3 or not all(map(str.isdigit, below)))):
+        raise ValueError(f"line {first.line} may be names or data; pass --header or --no-header")
+    return False
+
+
+def _names_in(comments: list[Record], first: Record, width: int) -> Record | None:
+    """The last comment above the rows, if it has a name for each column, as NumPy writes it."""
+    above = [comment for comment in comments if comment.line < first.line]
+    if above and len(above[-1].cells) == width and not above[-1].numbers:
+        return above[-1]
+    return None

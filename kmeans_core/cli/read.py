@@ -1,0 +1,55 @@
+"""A file of any supported kind to a table."""
+
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from .table import Format, Table, distinct_names
+from .text import read_text
+
+STANDARD_STREAM = Path("-")
+_NPY, _PARQUET, _ZIP = b"\x93NUMPY", b"PAR1", b"PK\x03\x04"
+
+
+def read_table(path: Path, format: Format) -> Table:
+    """Read `path`, whose first bytes tell its kind."""
+    if path.is_file() and path != STANDARD_STREAM:
+        with path.open("rb") as file:
+            if file.read(len(_NPY)) == _NPY:
+                return _read_npy(path)
+    data = sys.stdin.buffer.read() if path == STANDARD_STREAM else path.read_bytes()
+    if data.startswith(_NPY):
+        return _read_npy(io.BytesIO(data))
+    if data.startswith(_PARQUET) and (data.endswith(_PARQUET) or path.suffix == ".parquet"):
+        return _read_parquet(data)
+    if data.startswith(_ZIP):
+        raise ValueError("the file is a workbook or an archive; save it as CSV, Parquet or .npy")
+    return read_text(data, format)
+
+
+def _read_npy(source: Path | io.BytesIO) -> Table:
+    try:
+        array = np.load(source, mmap_mode="r" if isinstance(source, Path) else None)
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"the file is not a whole .npy array of numbers: {error}") from error
+    if array.ndim not in (1, 2) or array.dtype.kind not in "biuf" or not array.size:
+        raise ValueError(
+            f"expected rows and columns of real numbers, not {array.dtype} of shape {array.shape}"
+        )
+    array = array.reshape(len(array), -1)
+    return Table(array, distinct_names([""] * array.shape[1]))
+
+
+def _read_parquet(data: bytes) -> Table:
+    try:
+        cells = pl.read_parquet(data)
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"the file is not whole Parquet: {error}") from error
+    if cells.is_empty():
+        raise ValueError("the file has no rows")
+    header = cells.columns
+    cells.columns = distinct_names(header)
+    return Table(cells, cells.columns, header)

@@ -1,0 +1,50 @@
+"""What every reader returns, and what the user can tell it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Format:
+    """The flags that describe a text file. None leaves the matter to the reader."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    comment: str | None = None
+    skip: int | None = None
+    skip_footer: int | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's rows, as they were."""
+
+    cells: pl.DataFrame | NDArray[Any]
+    names: list[str]  # distinct, and the frame's column names
+    header: list[str] | None = None  # the names as the file has them
+    lines: pl.Series | None = None  # for text, each row's line number
+    format: Format = Format()  # for text, with the separator and decimal mark that were found
+    notes: list[str] = field(default_factory=list)  # what was passed over
+
+    def place(self, row: int) -> str:
+        """Where the user finds a row."""
+        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+
+
+def distinct_names(header: Iterable[str]) -> list[str]:
+    """Name the blank columns x1, x2, ... by position, and number the repeats."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, 1):
+        name = stem = " ".join(cell.split()) or f"x{position}"
+        copy = 1
+        while name in names:
+            copy += 1
+            name = f"{stem}_{copy}"
+        names[name] = None
+    return list(names)
