@@ -8,22 +8,29 @@ from ._functions import assign, kmeans, kmeans_plusplus
 from ._result import Clustering, Iteration
 
 if TYPE_CHECKING:
-    from ._estimators import KMeans
+    from ._estimators import KMeans, MiniBatchKMeans, k_means
     from ._storage import load
 
 __all__ = [
     "Clustering",
     "Iteration",
     "KMeans",
+    "MiniBatchKMeans",
     "assign",
     "info",
+    "k_means",
     "kmeans",
     "kmeans_plusplus",
     "load",
 ]
 
 # These load on first use, because the estimators import scikit-learn where it is installed.
-_MODULE_OF = {"KMeans": "._estimators", "load": "._storage"}
+_MODULE_OF = {
+    "KMeans": "._estimators",
+    "MiniBatchKMeans": "._estimators",
+    "k_means": "._estimators",
+    "load": "._storage",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -55,7 +55,7 @@ def fit(data: Data, k: int, options: Options) -> Clustering:
     k = int(k)
     try:
         with RandomDraws(options.random_state) as random:
-            sample = _draw_sample(data, k, options, random)
+            sample = draw_sample(data, k, options, random)
             engine = LocalEngine(sample, k, options)
             result = plain = _best_of_starts(engine, k, options, random)
             if options.refine and plain.stop_reason != "callback":
@@ -78,7 +78,7 @@ def _for_all_rows(data: Data, of_sample: Clustering, options: Options) -> Cluste
     )
 
 
-def _draw_sample(data: Data, k: int, options: Options, random: np.random.RandomState) -> Data:
+def draw_sample(data: Data, k: int, options: Options, random: np.random.RandomState) -> Data:
     size = options.max_samples
     if size is None or size >= data.rows.n:
         return data
@@ -108,16 +108,15 @@ def _best_of_starts(
             break
     assert best is not None
     if n_empty and options.empty == "relocate":
-        cause = (
-            f"The fit stopped early ({best.stop_reason})."
-            if best.inertia and best.stop_reason in ("max_iter", "callback")
-            else f"Due to duplicate points, X has only {k - n_empty} distinct rows with weight."
-        )
-        warn(
-            f"Number of distinct clusters ({k - n_empty}) found smaller than n_clusters "
-            f"({k}). {cause}"
-        )
+        early = best.inertia and best.stop_reason in ("max_iter", "callback")
+        warn_of_empty(k, n_empty, f"The fit stopped early ({best.stop_reason})." if early else "")
     return best
+
+
+def warn_of_empty(k: int, n_empty: int, cause: str = "") -> None:
+    found = k - n_empty
+    cause = cause or f"Due to duplicate points, X has only {found} distinct rows with weight."
+    warn(f"Number of distinct clusters ({found}) found smaller than n_clusters ({k}). {cause}")
 
 
 def _same_groups(labels: Labels, others: Labels, k: int) -> bool:

@@ -96,6 +96,20 @@ class Seeder:
     def start(self, row: int) -> None: ...
     def add(self, uniforms: Doubles) -> int: ...
 
+class BatchSearch(Search):
+    def label_batch(self, centers: Array, batch: Indices, costs: Doubles) -> float: ...
+
+class Blend:
+    def __init__(
+        self,
+        rows: Rows,
+        weights: Doubles | None,
+        labels: Labels,
+        centers: Doubles,
+        counts: Doubles,
+        threads: int,
+    ) -> None: ...
+
 class Transform:
     def __init__(self, ruler: Ruler, out: Array) -> None: ...
 

@@ -36,6 +36,7 @@ include "sums.pxi"
 include "minimizer.pxi"
 include "seeder.pxi"
 include "transform.pxi"
+include "batches.pxi"
 
 # The search for a better optimum.
 include "survey.pxi"

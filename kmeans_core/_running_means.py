@@ -1,0 +1,124 @@
+"""The state of mini-batch k-means, and the step that takes in one batch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ._backend import kernels
+from ._input import Data, read_data
+from ._options import NON_NEGATIVE, Options, integer
+from ._predict import label_rows
+from ._strategy import team_size
+from ._types import Array, Doubles, Indices, Labels
+
+Random = np.random.RandomState
+
+
+@dataclass(slots=True)
+class Batching:
+    """The parameters that only mini-batches have."""
+
+    batch_size: int
+    max_no_improvement: int | None
+    init_size: int | None
+    reassignment_ratio: float
+
+    def __post_init__(self) -> None:
+        integer(1).check("batch_size", self.batch_size)
+        integer(0).or_else(None).check("max_no_improvement", self.max_no_improvement)
+        integer(1).or_else(None).check("init_size", self.init_size)
+        NON_NEGATIVE.check("reassignment_ratio", self.reassignment_ratio)
+
+
+class Batch(NamedTuple):
+    """Rows, with their labels and costs at the present centres."""
+
+    rows: kernels.Rows
+    weights: Doubles | None
+    labels: Labels
+    costs: Doubles
+
+
+class RunningMeans:
+    """Centres in float64, and the weight of the rows that each has taken in."""
+
+    def __init__(
+        self,
+        centers: Array,
+        counts: Array,
+        options: Options,
+        batching: Batching,
+        unchecked: int = 0,
+    ) -> None:
+        self.centers: Doubles = np.array(centers, np.float64, order="C")
+        self.counts: Doubles = np.array(counts, np.float64)
+        self.unchecked = unchecked  # rows since the last look for starved centres
+        self._options = options
+        self._ratio = min(batching.reassignment_ratio, 1) if options.empty == "relocate" else 0
+
+    def add(self, batch: Batch, threads: int, random: Random) -> None:
+        rows, weights, labels, _ = batch
+        k, p = len(self.centers), self._options.power
+        if p == 2:
+            kernels.Blend(rows, weights, labels, self.centers, self.counts, threads)
+        else:
+            # There is no running median, so the batches' own optima are averaged.
+            sums, optima = kernels.Sums(rows, weights, k, threads), self.centers.copy()
+            sums.follow(labels)
+            kernels.Minimizer(sums, p, optima, True)
+            totals = self.counts + sums.tally()[1]
+            kept = self.counts / np.where(totals > 0, totals, 1)
+            self.centers[:] = optima + (self.centers - optima) * kept[:, None]
+            self.counts[:] = totals
+        self.unchecked += rows.n
+        if self._ratio and self.unchecked >= max(10 * k, 4 * rows.n):
+            self.unchecked = 0
+            self._move_starved(batch, random)
+
+    def label_and_add(self, data: Data, random: Random) -> None:
+        labeller, costs = label_rows(data, self.centers, self._options), np.empty(data.rows.n)
+        labeller.inertia(costs)
+        threads = team_size(data, len(self.centers), self._options)
+        self.add(
+            Batch(data.rows, data.training_weights(), labeller.labels(), costs), threads, random
+        )
+
+    def _move_starved(self, batch: Batch, random: Random) -> None:
+        """Move centres with a low count to where the cost is, unless they are needed."""
+        rows, weights, labels, costs = batch
+        counts = self.counts
+        enough = self._ratio * counts.max()
+        starved = np.flatnonzero(counts < enough)
+        if not len(starved):
+            return
+        running = (costs if weights is None else costs * weights).cumsum()
+        mean_cost = running[-1] / (rows.n if weights is None else weights.sum())
+        # A small cluster far from the rest stays: its rows would cost more than an average
+        # cluster does, if they had to join the nearest centre that is not starved.
+        gaps, lonely = np.empty(len(starved)), read_data(self.centers[starved], self._options)
+        label_rows(lonely, self.centers[counts >= enough], self._options).inertia(gaps)
+        starved = starved[counts[starved] / counts.mean() * gaps < mean_cost]
+        if not len(starved):
+            return
+        chosen = np.unique(draw_rows(running, min(len(starved), (rows.n + 1) // 2), random))
+        starved = starved[: len(chosen)]
+        # In many dimensions a centre on a row wins no other row. Just past halfway from the
+        # row's own centre, it splits that cluster.
+        places = rows.take(chosen).dense() * (9 / 16) + self.centers[labels[chosen]] * (7 / 16)
+        self.centers[starved] = read_data(places, self._options).rows.dense()  # unit, for cosine
+        counts[starved] = 2 * enough  # time to gather rows
+
+
+def draw_rows(population: int | Doubles, size: int, random: Random) -> Indices:
+    """Ascending rows: one from each of `size` equal shares of a count or a running weight."""
+    places = random.random_sample(size)
+    places += np.arange(size)
+    # The factor keeps rounding from reaching the end.
+    if isinstance(population, int):
+        places *= population / size * (1 - 2**-50)
+        return places.astype(np.intp)
+    places *= population[-1] / size * (1 - 2**-50)
+    return population.searchsorted(places, side="right")
