@@ -87,23 +87,22 @@ class RunningMeans:
         )
 
     def _move_starved(self, batch: Batch, random: Random) -> None:
-        """Move centres with a low count to where the cost is, unless they are needed."""
+        """Move centres with a low count next to random rows, unless they are needed."""
         rows, weights, labels, costs = batch
         counts = self.counts
         enough = self._ratio * counts.max()
         starved = np.flatnonzero(counts < enough)
         if not len(starved):
             return
-        running = (costs if weights is None else costs * weights).cumsum()
-        mean_cost = running[-1] / (rows.n if weights is None else weights.sum())
         # A small cluster far from the rest stays: its rows would cost more than an average
         # cluster does, if they had to join the nearest centre that is not starved.
         gaps, lonely = np.empty(len(starved)), read_data(self.centers[starved], self._options)
         label_rows(lonely, self.centers[counts >= enough], self._options).inertia(gaps)
-        starved = starved[counts[starved] / counts.mean() * gaps < mean_cost]
+        starved = starved[counts[starved] / counts.mean() * gaps < np.average(costs, 0, weights)]
         if not len(starved):
             return
-        chosen = np.unique(draw_rows(running, min(len(starved), (rows.n + 1) // 2), random))
+        population = rows.n if weights is None else weights.cumsum()
+        chosen = np.unique(draw_rows(population, min(len(starved), (rows.n + 1) // 2), random))
         starved = starved[: len(chosen)]
         # In many dimensions a centre on a row wins no other row. Just past halfway from the
         # row's own centre, it splits that cluster.
