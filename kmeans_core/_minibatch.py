@@ -24,7 +24,7 @@ from ._progress import steps
 from ._refine import refine
 from ._result import Clustering, Iteration, StopReason
 from ._running_means import Batch, Batching, Random, RunningMeans, draw_rows
-from ._seeding import start_centers
+from ._seeding import plusplus_rows, start_centers
 from ._strategy import Strategy
 from ._types import Array, Doubles
 
@@ -41,6 +41,14 @@ def _sample(data: Data, size: int, random: Random) -> Data:
     return replace(data.take(draw_rows(_population(data), size, random)), weights=None)
 
 
+def _seed(engine: LocalEngine, k: int, options: Options, random: Random) -> Array:
+    if not (isinstance(options.init, str) and options.init == "k-means++"):
+        return start_centers(engine, k, options, random)
+    # Twice the usual trials cost little on a sample, and avoid most poor optima.
+    chosen = plusplus_rows(engine, k, random, 4 + 2 * int(math.log(k)), options.verbose)
+    return engine.data.rows.take(chosen).dense().astype(engine.data.dtype, copy=False)
+
+
 def _start(
     data: Data, k: int, options: Options, batching: Batching, random: Random, starts: int
 ) -> Array:
@@ -55,13 +63,23 @@ def _start(
             )
         size = 3 * k
     seedings = (
-        start_centers(LocalEngine(_sample(data, size, random), k, options), k, options, random)
+        _seed(LocalEngine(_sample(data, size, random), k, options), k, options, random)
         for _ in range(starts)
     )
     if starts == 1:
         return next(seedings)
     judge = _sample(data, size, random)
     return min(seedings, key=lambda centers: label_rows(judge, centers, options).inertia())
+
+
+def _step_size(data: Data, k: int, options: Options, batching: Batching) -> int:
+    """The rows in a step: one batch, unless so few would make steps slow or biased."""
+    least = 0
+    if data.rows.sparse:  # a step also visits every column of every centre
+        least = 10 * data.rows.d // data.rows.stored_per_row
+    elif options.power != 2:  # the optimum of a few rows is nearly their mean
+        least = 32 * k
+    return min(max(int(batching.batch_size), least), data.rows.n)
 
 
 class _Plateau:
@@ -102,6 +120,7 @@ def _train(
     means = RunningMeans(start, np.full(k, isinstance(options.init, str)), options, batching)
     plateau = _Plateau(size / n, options.tol if options.stop == "objective" else 0)
     patience = math.inf if batching.max_no_improvement is None else batching.max_no_improvement
+    patience *= batching.batch_size / size
     least_shift = _least_shift(data, start, options, random)
     history: list[Iteration] = []
     reason: StopReason | None = None
@@ -160,8 +179,7 @@ def _fit(
 ) -> tuple[Clustering, int, Doubles]:
     sample = draw_sample(data, k, options, random)
     start = _start(sample, k, options, batching, random, count_starts(options, auto=3))
-    # The optimum of a few rows is nearly their mean, whatever the metric.
-    size = min(max(int(batching.batch_size), 0 if options.power == 2 else 32 * k), sample.rows.n)
+    size = _step_size(sample, k, options, batching)
     whole = size == sample.rows.n
     if whole:  # every batch is all the rows
         result = lloyd(LocalEngine(sample, k, options), start, options)
@@ -205,7 +223,7 @@ def _include_rare_rows(data: Data, census: Census, options: Options, random: Ran
     few.weights = np.concatenate([rare_weights, np.full(len(drawn), running[-1] / size)])
     del running, weights
     engine = LocalEngine(few, k, options)
-    start = start_centers(engine, k, options, random)
+    start = _seed(engine, k, options, random)
     after = Census(data, lloyd(engine, start, _full_iterations(options)).centers, options)
     return after if after.inertia < census.inertia else census
 

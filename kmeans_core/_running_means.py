@@ -87,7 +87,7 @@ class RunningMeans:
         )
 
     def _move_starved(self, batch: Batch, random: Random) -> None:
-        """Move centres with a low count next to random rows, unless they are needed."""
+        """Move centres with a low count into the clusters of random rows, unless they are needed."""
         rows, weights, labels, costs = batch
         counts = self.counts
         enough = self._ratio * counts.max()
@@ -104,9 +104,9 @@ class RunningMeans:
         population = rows.n if weights is None else weights.cumsum()
         chosen = np.unique(draw_rows(population, min(len(starved), (rows.n + 1) // 2), random))
         starved = starved[: len(chosen)]
-        # In many dimensions a centre on a row wins no other row. Just past halfway from the
+        # In many dimensions a centre on a row wins no other row. Part of the way there from the
         # row's own centre, it splits that cluster.
-        places = rows.take(chosen).dense() * (9 / 16) + self.centers[labels[chosen]] * (7 / 16)
+        places = rows.take(chosen).dense() * 0.25 + self.centers[labels[chosen]] * 0.75
         self.centers[starved] = read_data(places, self._options).rows.dense()  # unit, for cosine
         counts[starved] = 2 * enough  # time to gather rows
 
