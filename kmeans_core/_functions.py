@@ -16,6 +16,7 @@ from ._result import Clustering
 from ._seeding import plusplus_rows
 from ._types import Array, Doubles, Indices, Labels
 
+_NO_OPTIONS = Options()
 _TRIALS = integer(1, 2**16).or_else(None)
 
 
@@ -63,10 +64,13 @@ def assign(
     """
     if options and (extra := options.keys() - {"metric", "p", "n_threads"}):
         raise ParameterError(f"assign() has no option {min(extra)}={options[min(extra)]!r}.")
-    FLAG.check("return_distances", return_distances)
-    parsed = Options.parse(options)
+    if return_distances is not False:
+        FLAG.check("return_distances", return_distances)
+    parsed = Options.parse(options) if options else _NO_OPTIONS
     data = read_data(X, parsed)
     centers = read_centers(centers, data.rows.d, parsed)
+    if out is None and not return_distances:
+        return nearest(data, centers, parsed)
     labels, distances = out if isinstance(out, tuple) and return_distances else (out, None)
     inputs = [data.source.data if data.rows.sparse else data.source, centers]
     if labels is not None:

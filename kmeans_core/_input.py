@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import mmap
-import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ._arrays import (
+    as_array,
+    as_numbers,
+    check_shape,
+    is_a,
+    is_ready,
+    is_sparse,
+    place,
+    read_table,
+    refusal,
+)
 from ._backend import kernels, thread_count
 from ._options import Options
 from ._types import Array, Doubles, Indices
 
-MOST_ROWS = 2**40
-MOST_COLUMNS = 2**31 - 1
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
 
 
 @dataclass(slots=True)
@@ -92,77 +99,69 @@ def _non_finite(source: Any, name: str, columns: Any = None) -> ValueError | Non
             block = block.tocoo()
             rows, places = (axis[~np.isfinite(block.data)] for axis in (block.row, block.col))
         if len(rows):
-            row, place = first + int(rows[0]), int(places[0])
-            what = "NaN (a missing value)" if np.isnan(source[row, place]) else "infinity"
-            column = place if columns is None else repr(columns[place])
-            return ValueError(f"Input {name} contains {what} at row {row}, column {column}.")
+            row, column = first + int(rows[0]), int(places[0])
+            what = "NaN (a missing value)" if np.isnan(source[row, column]) else "infinity"
+            return ValueError(f"Input {name} contains {what} at {place(row, column, columns)}.")
     return None
-
-
-def _is_sparse(X: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and sparse.issparse(X)
-
-
-def _check_shape(shape: tuple[int, ...], name: str) -> None:
-    if len(shape) != 2:
-        raise ValueError(
-            f"Expected 2D array for {name}, got {len(shape)}D array of shape {shape} instead. "
-            "Reshape your data with reshape(-1, 1) for one column or reshape(1, -1) for one row."
-        )
-    if not (0 < shape[0] <= MOST_ROWS and 0 < shape[1] <= MOST_COLUMNS):
-        for size, most, what in zip(
-            shape, (MOST_ROWS, MOST_COLUMNS), ("sample", "feature"), strict=True
-        ):
-            if not 0 < size <= most:
-                limit = f"maximum of {most} is allowed" if size else "minimum of 1 is required"
-                raise ValueError(f"{name} has {size} {what}(s) (shape={shape}) while a {limit}.")
-
-
-def _readable(array: Array, name: str) -> Array:
-    """The array in a dtype and alignment that the kernels read."""
-    if array.dtype in _READABLE and array.flags.aligned:
-        return array
-    if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
-    if array.dtype.kind not in "biufO":
-        raise ValueError(f"{name} must hold numbers, but has dtype {array.dtype}.")
-    native = array.dtype.newbyteorder("=")
-    return array.astype(native if native in _READABLE else _FLOAT64)
 
 
 def read_array(X: Any, name: str) -> Array:
     """A dense, non-empty 2-D array that the kernels can read."""
-    if type(X) is not np.ndarray:
-        X = np.asarray(X.toarray() if _is_sparse(X) else X)
-    _check_shape(X.shape, name)
-    return _readable(X, name)
+    array: Array = X if is_ready(X) else read_table(X, name)[0]
+    return array
 
 
 def _read_sparse(X: Any, name: str) -> Data:
-    _check_shape(X.shape, name)
+    check_shape(X.shape, name)
     X = X.tocsr()
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    values = np.ascontiguousarray(_readable(X.data, "X"))
-    starts = np.ascontiguousarray(X.indptr, dtype=np.intp)
+    starts, (n, d) = np.ascontiguousarray(X.indptr, dtype=np.intp), X.shape
     columns = X.indices[: starts[-1]]
-    if len(columns) and not 0 <= columns.min() <= columns.max() < X.shape[1]:
-        raise ValueError(f"X is a broken sparse matrix: a column index is outside {X.shape}.")
-    columns = np.ascontiguousarray(columns, dtype=np.int32)
-    return Data(kernels.Rows(values, columns, starts, X.shape[1]), X)
+    # SciPy's own flags go stale when these arrays are changed, and the kernels trust them.
+    if not (
+        len(starts) == n + 1
+        and starts[0] == 0
+        and starts[-1] == len(columns) <= len(X.data)
+        and (starts[1:] >= starts[:-1]).all()
+        and (not len(columns) or 0 <= columns.min() <= columns.max() < d)
+    ):
+        raise ValueError(f"{name} is a broken sparse matrix: its indices do not fit {X.shape}.")
+    in_order = np.empty(len(columns) + 1, dtype=bool)
+    np.greater(columns[1:], columns[:-1], out=in_order[1:-1])
+    in_order[starts] = True
+    if not in_order.all():
+        X = type(X)((X.data, X.indices, X.indptr), X.shape, copy=True)
+        X.sum_duplicates()
+        starts, columns = X.indptr.astype(np.intp), X.indices
+    if X.dtype.kind == "c":
+        at = int((X.data.imag != 0).argmax()) if len(columns) else None
+        where = (
+            "all places" if at is None else place(starts.searchsorted(at, "right") - 1, columns[at])
+        )
+        raise refusal(0j if at is None else X.data[at], name, where)
+    values = np.ascontiguousarray(as_numbers(X.data[:, None], name)[:, 0])
+    return Data(kernels.Rows(values, np.ascontiguousarray(columns, np.int32), starts, d), X)
+
+
+def _read_rows(X: Any, name: str) -> Data:
+    if is_sparse(X):
+        return _read_sparse(X, name)
+    if is_a(X, "pandas", "DataFrame") and X.size >= 1000 and _has_sparse_columns(X):
+        return replace(_read_sparse(X.sparse.to_coo(), name), columns=X.columns.tolist())
+    array, columns = read_table(X, name)
+    return Data(kernels.Rows(array), array, columns)
+
+
+def _has_sparse_columns(frame: Any) -> bool:
+    return all(is_a(t, "pandas", "SparseDtype") and t.fill_value == 0 for t in set(frame.dtypes))
 
 
 def read_weights(sample_weight: Any, n: int) -> Doubles:
-    try:
-        weights = np.asarray(sample_weight).astype(np.float64, casting="same_kind", copy=False)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must hold real numbers: {error}") from None
-    if weights.ndim == 0:
-        weights = np.full(n, weights)
-    if weights.shape != (n,):
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n,)}.")
+    given = as_array(sample_weight, "sample_weight")
+    if given.shape not in ((), (n,)):
+        raise ValueError(f"sample_weight.shape == {given.shape}, expected {(n,)}.")
+    weights = as_numbers(given.reshape(-1, 1), "sample_weight")[:, 0].astype(np.float64, copy=False)
+    if given.ndim == 0:
+        weights = np.full(n, weights[0])
     heaviest = weights.max()
     if not (weights.min() >= 0 and heaviest < np.inf):
         row = int(np.argmin((weights >= 0) & (weights < np.inf)))
@@ -177,15 +176,14 @@ def read_weights(sample_weight: Any, n: int) -> Doubles:
 
 
 def read_data(X: Any, options: Options, sample_weight: Any = None, name: str = "X") -> Data:
-    if _is_sparse(X):
-        if options.power != 2:
+    if is_ready(X):
+        data = Data(kernels.Rows(X), X)
+    else:
+        data = _read_rows(X, name)
+        if data.rows.sparse and options.power != 2:
             raise ValueError(
                 f"Sparse input supports the euclidean and cosine metrics, not {options.metric!r}."
             )
-        data = _read_sparse(X, name)
-    else:
-        array = read_array(X, name)
-        data = Data(kernels.Rows(array), array, getattr(X, "columns", None))
     if sample_weight is not None:
         data.weights = read_weights(sample_weight, data.rows.n)
     if options.metric == "cosine":
@@ -207,7 +205,7 @@ def standardized(data: Data, mean: Doubles, scale: Doubles, options: Options) ->
 
 def read_centers(centers: Any, d: int | None, options: Options, name: str = "centers") -> Array:
     """Centres as given, for data of d columns."""
-    array = read_array(centers, name)
+    array: Array = centers if is_ready(centers) else read_array(centers, name)
     if d is not None and array.shape[1] != d:
         raise ValueError(
             f"The shape of {name} {array.shape} does not match the number of features of the "

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from dataclasses import fields
-from inspect import signature
+from functools import lru_cache
+from inspect import cleandoc, signature
 from typing import Any, ClassVar, Self
 
 from ._columns import check_names, feature_names
@@ -17,6 +18,11 @@ from ._sklearn import NotFittedError, Parent
 from ._types import Array, Doubles, Labels
 
 DEFAULT = Options()
+
+
+@lru_cache(maxsize=32, typed=True)
+def _measuring(metric: str, p: float | None, n_threads: int | None) -> Options:
+    return Options.parse({"metric": metric, "p": p, "n_threads": n_threads})
 
 
 class Model(Parent):
@@ -56,7 +62,10 @@ class Model(Parent):
         if cls.__module__.startswith(f"{__package__}."):
             cls._kind = cls.__name__
             cls._parameters = tuple(signature(cls).parameters)
-            cls._option_names = tuple(f.name for f in fields(Options) if f.name in cls._parameters)
+            options = [field for field in fields(Options) if field.name in cls._parameters]
+            cls._option_names = tuple(field.name for field in options)
+            meanings = "".join(f"\n{field.name}: {field.metadata['help']}" for field in options)
+            cls.__doc__ = f"{cleandoc(cls.__doc__ or '')}\n{meanings}"
 
     def _store(self, arguments: dict[str, Any]) -> None:
         for name in self._parameters:
@@ -124,7 +133,7 @@ class Model(Parent):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
                 "appropriate arguments before using this estimator."
             )
-        options = Options.parse({"metric": self.metric, "p": self.p, "n_threads": self.n_threads})
+        options = _measuring(self.metric, self.p, self.n_threads)
         return read_centers(self.cluster_centers_, None, options, "cluster_centers_"), options
 
     def _read(self, X: Any, sample_weight: Any = None) -> tuple[Data, Array, Options]:

@@ -87,7 +87,7 @@ class RunningMeans:
         )
 
     def _move_starved(self, batch: Batch, random: Random) -> None:
-        """Move centres with a low count into the clusters of random rows, unless they are needed."""
+        """Move centres with a low count into random rows' clusters, unless they are needed."""
         rows, weights, labels, costs = batch
         counts = self.counts
         enough = self._ratio * counts.max()

@@ -1,0 +1,189 @@
+"""From whatever holds the caller's numbers to a 2-D array that the kernels can read.
+
+Nothing is copied that can be read as it is. A missing value of any kind becomes NaN, which the
+kernels meet without a pass of its own; text and other non-numbers are refused here.
+"""
+
+from __future__ import annotations
+
+import sys
+from numbers import Complex, Real
+from typing import Any
+
+import numpy as np
+
+from ._types import Array
+
+MOST_ROWS = 2**40
+MOST_COLUMNS = 2**31 - 1
+_READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
+
+
+def is_a(value: Any, module: str, *classes: str) -> bool:
+    """isinstance for a library that may not be installed, and is not worth importing."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and any(isinstance(value, getattr(loaded, c, ())) for c in classes)
+
+
+def is_sparse(X: Any) -> bool:
+    return is_a(X, "scipy.sparse", "sparray", "spmatrix")
+
+
+def is_ready(X: Any) -> bool:
+    """The quick test for the usual input, which needs no other."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in _READABLE
+        and X.flags.aligned
+        and 0 < X.size <= MOST_COLUMNS
+    )
+
+
+def place(row: int, column: int, columns: Any = None) -> str:
+    return f"row {row}, column {column if columns is None else repr(columns[column])}"
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected 2D array for {name}, got {len(shape)}D array of shape {shape} instead. "
+            "Reshape your data with reshape(-1, 1) for one column or reshape(1, -1) for one row."
+        )
+    for size, most, what in (shape[0], MOST_ROWS, "sample"), (shape[1], MOST_COLUMNS, "feature"):
+        if not 0 < size <= most:
+            limit = f"maximum of {most} is allowed" if size else "minimum of 1 is required"
+            raise ValueError(f"{name} has {size} {what}(s) (shape={shape}) while a {limit}.")
+
+
+def read_table(X: Any, name: str) -> tuple[Array, list[Any] | None]:
+    """A dense, non-empty array, and the names of its columns if X is a frame."""
+    if is_a(X, "pandas", "DataFrame"):
+        check_shape(X.shape, name)
+        columns = X.columns.tolist()
+        # Asking for the dtypes costs more than converting a small frame.
+        if X.size < 1000 and (array := X.to_numpy()).dtype in _READABLE:
+            return as_numbers(array, name), columns
+        dtype, *others = set(X.dtypes)
+        if not others and isinstance(dtype, np.dtype):
+            return as_numbers(X.to_numpy(), name, columns), columns
+        parts = [series for _, series in X.items()]
+    elif is_a(X, "polars", "DataFrame"):
+        check_shape(X.shape, name)
+        columns, (dtype, *others) = X.columns, set(X.dtypes)
+        if not others and dtype.is_numeric():
+            return as_numbers(X.to_numpy(), name, columns), columns
+        parts = [series.to_numpy() for series in X]
+    elif is_a(X, "pyarrow", "Table", "RecordBatch"):
+        check_shape(X.shape, name)
+        columns, parts = X.column_names, X.columns
+    else:
+        array = as_array(X, name)
+        if array.ndim == 0 and array.dtype == object:
+            raise TypeError(f"Expected 2D array, list or frame for {name}, got {type(X).__name__}.")
+        check_shape(array.shape, name)
+        return as_numbers(array, name), None
+    return _join(parts, columns, name), columns
+
+
+def _join(parts: list[Any], columns: list[Any], name: str) -> Array:
+    """Columns of several types, each converted alone so that none passes through objects."""
+    arrays = []
+    for part, column in zip(parts, columns, strict=True):
+        values = np.asarray(part)
+        if values.ndim != 1:
+            raise ValueError(f"Column {column!r} of {name} holds arrays, not numbers.")
+        arrays.append(as_numbers(values[:, None], name, [column])[:, 0])
+    joined = np.empty((len(arrays[0]), len(arrays)), np.result_type(*{a.dtype for a in arrays}))
+    step = 4096  # rows whose cache lines are still there for the next column
+    for first in range(0, len(joined), step):
+        for target, values in zip(joined[first : first + step].T, arrays, strict=True):
+            target[:] = values[first : first + step]
+    return joined
+
+
+def as_array(X: Any, name: str) -> Array:
+    """An ndarray of any shape and dtype."""
+    if is_sparse(X):
+        X = X.toarray()
+    elif isinstance(X, (list, tuple)):
+        return _from_sequence(X, name)
+    elif is_a(X, "numpy.ma", "MaskedArray") and X.dtype.names is None and X.mask.any():
+        X = np.where(X.mask, np.nan if X.dtype.kind in "biuf" else np.array(None), X.data)
+    elif hasattr(X, "__dlpack__") and not hasattr(X, "__array__"):
+        X = np.from_dlpack(X)
+    return np.asarray(X)
+
+
+def _from_sequence(rows: Any, name: str) -> Array:
+    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
+    if masked in set(map(type, rows)):  # NumPy would drop their masks
+        rows = [as_array(row, name) for row in rows]
+    try:
+        array = np.asarray(rows)
+    except ValueError as error:
+        lengths = [len(row) if hasattr(row, "__len__") else None for row in rows]
+        for row, length in enumerate(lengths):
+            if length != lengths[0]:
+                raise ValueError(
+                    f"The rows of {name} differ in length: row 0 has {lengths[0] or 'no'} values "
+                    f"and row {row} has {length or 'no'} values."
+                ) from None
+        raise ValueError(f"{name} must be rows of single numbers: {error}") from None
+    # One text or complex value makes NumPy convert all the others, which hides where it is.
+    return np.array(rows, dtype=object) if array.dtype.kind in "USc" else array
+
+
+def as_numbers(array: Array, name: str, columns: Any = None) -> Array:
+    """A 2-D array in a dtype and alignment that the kernels read."""
+    dtype = array.dtype
+    if dtype in _READABLE and array.flags.aligned:
+        return array
+    if dtype.kind == "O":
+        return _from_objects(array, name, columns)
+    if dtype.kind == "c":
+        row, column = divmod(int((array.imag != 0).argmax()), array.shape[1])
+        raise refusal(array[row, column], name, place(row, column, columns))
+    if dtype.kind in "biuf" and dtype.newbyteorder("=") in _READABLE:
+        return array.astype(dtype.newbyteorder("="))
+    if dtype.kind == "f" or np.can_cast(dtype, np.float64):  # long double, bfloat16
+        with np.errstate(over="ignore"):
+            return array.astype(np.float64)
+    raise refusal(array[0, 0], name, place(0, 0, columns))
+
+
+def _from_objects(array: Array, name: str, columns: Any) -> Array:
+    kinds = set(map(type, array.ravel("K")))
+    if all(issubclass(kind, (float, int, np.floating, np.bool_)) for kind in kinds):
+        try:
+            return array.astype(np.float64)
+        except OverflowError:
+            pass  # found below
+    numbers = np.empty(array.shape)
+    missing = getattr(sys.modules.get("pandas"), "NA", None)
+    for (row, column), value in np.ndenumerate(array):
+        # float() would read numeric-looking text, and a time or complex number in part.
+        if _is_no_number(value):
+            raise refusal(value, name, place(row, column, columns))
+        try:
+            numbers[row, column] = np.nan if value is None or value is missing else float(value)
+        except (TypeError, ValueError, OverflowError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            where = place(row, column, columns)
+            raise kind(f"Input {name} contains no usable number at {where}: {error}") from None
+    return numbers
+
+
+def _is_no_number(value: Any) -> bool:
+    return isinstance(value, (str, bytes, bytearray, np.timedelta64, np.datetime64)) or (
+        isinstance(value, Complex) and not isinstance(value, Real)
+    )
+
+
+def refusal(value: Any, name: str, where: str) -> ValueError:
+    if isinstance(value, (complex, np.complexfloating)):
+        return ValueError(f"Complex data not supported: {name} contains {value} at {where}.")
+    what = "text" if isinstance(value, (str, bytes)) else f"a {type(value).__name__}"
+    return ValueError(
+        f"Input {name} must hold numbers, but contains {what} ({str(value)[:40]!r}) at {where}."
+    )
