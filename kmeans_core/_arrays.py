@@ -141,6 +141,8 @@ def as_numbers(array: Array, name: str, columns: Any = None) -> Array:
         return array
     if dtype.kind == "O":
         return _from_objects(array, name, columns)
+    if not array.size:  # the values of an all-zero sparse matrix
+        return np.empty(array.shape)
     if dtype.kind == "c":
         row, column = divmod(int((array.imag != 0).argmax()), array.shape[1])
         raise refusal(array[row, column], name, place(row, column, columns))

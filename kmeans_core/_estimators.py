@@ -22,7 +22,10 @@ from ._types import Array, Doubles, Labels
 
 
 class KMeans(Model):
-    """Exact k-means, with scikit-learn's parameters, methods and attributes."""
+    """Exact k-means, with scikit-learn's parameters, methods and attributes.
+
+    n_clusters: The number of centres.
+    """
 
     def __init__(
         self,
@@ -70,6 +73,7 @@ def k_means(
 class MiniBatchKMeans(Model):
     """k-means from small random batches, with scikit-learn's parameters but other draws.
 
+    n_clusters: The number of centres.
     batch_size: The rows in one step. `max_iter` counts passes over the data.
     compute_labels: Keep `labels_`.
     max_no_improvement: Stop after this many steps without a new low of the smoothed cost.
@@ -133,6 +137,11 @@ class MiniBatchKMeans(Model):
         if not self.compute_labels:
             del self.labels_
 
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Labels:
+        """Cluster the rows of X, and return their labels."""
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if self.compute_labels else self.predict(X)
+
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take one step with all the rows of X. A first call also seeds the centres from them.
 
@@ -155,7 +164,7 @@ class MiniBatchKMeans(Model):
             with RandomDraws(seed) as random:
                 if not started:
                     means = first_means(data, self.n_clusters, options, batching, random)
-                elif np.shape(getattr(self, "_counts", None)) == (len(centers),):
+                elif len(getattr(self, "_counts", ())) == len(centers):
                     means = RunningMeans(centers, self._counts, options, batching, self._unchecked)
                 else:  # the centres were given, and have seen no rows
                     means = RunningMeans(centers, np.zeros(len(centers)), options, batching)

@@ -132,12 +132,11 @@ def _read_sparse(X: Any, name: str) -> Data:
         X = type(X)((X.data, X.indices, X.indptr), X.shape, copy=True)
         X.sum_duplicates()
         starts, columns = X.indptr.astype(np.intp), X.indices
-    if X.dtype.kind == "c":
-        at = int((X.data.imag != 0).argmax()) if len(columns) else None
-        where = (
-            "all places" if at is None else place(starts.searchsorted(at, "right") - 1, columns[at])
+    if X.dtype.kind == "c" and len(columns):
+        at = (X.data.imag != 0).argmax()
+        raise refusal(
+            X.data[at], name, place(int(starts.searchsorted(at, "right")) - 1, columns[at])
         )
-        raise refusal(0j if at is None else X.data[at], name, where)
     values = np.ascontiguousarray(as_numbers(X.data[:, None], name)[:, 0])
     return Data(kernels.Rows(values, np.ascontiguousarray(columns, np.int32), starts, d), X)
 

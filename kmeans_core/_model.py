@@ -65,7 +65,7 @@ class Model(Parent):
             options = [field for field in fields(Options) if field.name in cls._parameters]
             cls._option_names = tuple(field.name for field in options)
             meanings = "".join(f"\n{field.name}: {field.metadata['help']}" for field in options)
-            cls.__doc__ = f"{cleandoc(cls.__doc__ or '')}\n{meanings}"
+            cls.__doc__ = f"{cleandoc(cls.__doc__ or '')}{meanings}"
 
     def _store(self, arguments: dict[str, Any]) -> None:
         for name in self._parameters:
