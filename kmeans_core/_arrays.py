@@ -16,6 +16,8 @@ from ._types import Array
 
 MOST_ROWS = 2**40
 MOST_COLUMNS = 2**31 - 1
+# Where a frame must be copied, laying it out by rows pays for itself up to this many columns.
+_NARROW = 32
 _READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
 
 
@@ -65,14 +67,22 @@ def read_table(X: Any, name: str) -> tuple[Array, list[Any] | None]:
         if X.size < 1000 and (array := X.to_numpy()).dtype in _READABLE:
             return as_numbers(array, name), columns
         dtype, *others = set(X.dtypes)
-        if not others and isinstance(dtype, np.dtype):
+        if (
+            not others
+            and isinstance(dtype, np.dtype)
+            and (len(columns) > _NARROW or _is_one_block(X))
+        ):
             return as_numbers(X.to_numpy(), name, columns), columns
         parts = [series for _, series in X.items()]
     elif is_a(X, "polars", "DataFrame"):
         check_shape(X.shape, name)
         columns, (dtype, *others) = X.columns, set(X.dtypes)
         if not others and dtype.is_numeric():
-            return as_numbers(X.to_numpy(), name, columns), columns
+            try:
+                array = X.to_numpy(allow_copy=False)
+            except RuntimeError:
+                array = X.to_numpy(order="fortran" if len(columns) > _NARROW else "c")
+            return as_numbers(array, name, columns), columns
         parts = [series.to_numpy() for series in X]
     elif is_a(X, "pyarrow", "Table", "RecordBatch"):
         check_shape(X.shape, name)
@@ -86,15 +96,23 @@ def read_table(X: Any, name: str) -> tuple[Array, list[Any] | None]:
     return _join(parts, columns, name), columns
 
 
+def _is_one_block(frame: Any) -> bool:
+    """Whether pandas is likely to give a view. Its copies are laid out by column."""
+    return frame.iloc[:, 0].to_numpy().base is frame.iloc[:, -1].to_numpy().base
+
+
 def _join(parts: list[Any], columns: list[Any], name: str) -> Array:
-    """Columns of several types, each converted alone so that none passes through objects."""
+    """Separate columns in one array. Each is converted alone, never by way of objects."""
     arrays = []
     for part, column in zip(parts, columns, strict=True):
         values = np.asarray(part)
         if values.ndim != 1:
             raise ValueError(f"Column {column!r} of {name} holds arrays, not numbers.")
         arrays.append(as_numbers(values[:, None], name, [column])[:, 0])
-    joined = np.empty((len(arrays[0]), len(arrays)), np.result_type(*{a.dtype for a in arrays}))
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    if len(arrays) > _NARROW:
+        return np.array(arrays, dtype).T
+    joined = np.empty((len(arrays[0]), len(arrays)), dtype)
     step = 4096  # rows whose cache lines are still there for the next column
     for first in range(0, len(joined), step):
         for target, values in zip(joined[first : first + step].T, arrays, strict=True):

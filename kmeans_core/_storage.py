@@ -34,7 +34,9 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     options = {name: value for name, value in options.items() if _is_data(value)}
     if not isinstance(options.get("init", ""), str):
         arrays["init"] = read_array(options.pop("init"), "init")
-    fitted = {name: getattr(model, name) for name in model._saved if hasattr(model, name)}
+    fitted = {
+        name.strip("_"): getattr(model, name) for name in model._saved if hasattr(model, name)
+    }
     for name in [name for name, value in fitted.items() if isinstance(value, np.ndarray)]:
         arrays[name] = fitted.pop(name)
     names = getattr(model, "feature_names_in_", None)
@@ -45,6 +47,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "options": options,
         "feature_names": None if names is None else list(names),
         "fitted": fitted,
+        "arrays": list(arrays),
     }
     text = json.dumps(header, default=lambda number: number.item())
     _build(json.loads(text), arrays)  # Never write what `load` would refuse.
@@ -62,15 +65,17 @@ def load(path: str | os.PathLike[str]) -> Model:
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                # NumPy may stop short of a member's end, where its checksum is compared.
+                if archive.zip is not None and (member := archive.zip.testzip()):
+                    raise ValueError(f"the checksum of {member} is wrong")
                 header = json.loads(archive["header"].item()) if "header" in archive else {}
                 if header.get("format") != FORMAT:
                     raise ValueError("it has no kmeans-core header")
                 if header["version"] <= VERSION:
-                    return _build(header, dict(archive))
+                    return _build(header, {name: archive[name] for name in header["arrays"]})
         except _DAMAGE as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise ValueError(
-                f"{os.fspath(path)} is not a kmeans-core model, or is cut short or damaged: {cause}"
+                f"{os.fspath(path)} is not a kmeans-core model, or is cut short or damaged: {error}"
             ) from error
     raise ValueError(
         f"{os.fspath(path)} has model format {header['version']}, but this release reads formats "
@@ -101,6 +106,6 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
             raise ValueError("scaling_ has a scale of zero.")
     fitted = {**header["fitted"], **arrays}
     for name in kind._saved:
-        if name in fitted:
-            setattr(model, name, fitted[name])
+        if name.strip("_") in fitted:
+            setattr(model, name, fitted[name.strip("_")])
     return model

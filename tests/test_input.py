@@ -67,10 +67,7 @@ VIEWS = {
 }
 CONTAINERS = {
     **VIEWS,
-    **{
-        dtype: lambda X, t=dtype: X.astype(t)
-        for dtype in "u1 i1 i2 u4 i8 u8 f2 g >f8 >i2 O".split()
-    },
+    **{dtype: lambda X, t=dtype: X.astype(t) for dtype in [*"BbhIqQegO", ">f8", ">i2"]},
     "unaligned": unaligned,
     "list": lambda X: X.tolist(),
     "tuple of arrays": tuple,
@@ -81,6 +78,7 @@ CONTAINERS = {
     "Arrow pandas": lambda X: frame(X, a="int32[pyarrow]", b="double[pyarrow]"),
     "object pandas": lambda X: frame(X, b=object),
     "repeated names": lambda X: frame(X, a="int16").set_axis(["a"] * 3, axis=1),
+    "pandas by column": lambda X: pd.DataFrame({j: X[:, j].copy() for j in range(3)}, copy=False),
     "polars": lambda X: pl.DataFrame(X, NAMES),
     "mixed polars": lambda X: pl.DataFrame(X, NAMES).cast({"a": pl.UInt8, "b": pl.Decimal(9, 2)}),
     "polars vectors": lambda X: pl.Series(X),
@@ -117,6 +115,14 @@ def test_frames_of_narrow_types_give_float32_and_flags_count_as_numbers(rng, n):
         pl.from_pandas(frame(X, a="float32", b="uint8", c="bool")),
     ):
         assert_array_equal(kmeans(held, 3, random_state=0).centers, wanted, strict=True)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("first", [int, float])
+def test_wide_frames(rng, library, first):
+    X = rng.integers(100, size=(200, 40)) * 1.0
+    held = library.DataFrame({f"x{j}": X[:, j].astype(float if j else first) for j in range(40)})
+    assert_array_equal(KMeans.from_centers(held).cluster_centers_, X)
 
 
 @pytest.mark.parametrize("name", VIEWS)

@@ -31,7 +31,7 @@ def X(rng):
 def test_exact_with_every_cluster_in_use_on_any_threads(problem, batch_size, init, kind):
     X, k, weights = problem
     held, p = (scipy.sparse.csr_array(X.astype(float)), 2) if kind == "sparse" else (X, kind)
-    options = dict(batch_size=batch_size, init=init, max_iter=3, metric="minkowski", p=p)  # noqa: C408
+    options = {"batch_size": batch_size, "init": init, "max_iter": 3, "metric": "minkowski", "p": p}
     one, three = (
         MiniBatchKMeans(k, random_state=0, n_threads=t, **options).fit(held, None, weights)
         for t in (1, 3)
@@ -51,10 +51,10 @@ from kmeans_core import MiniBatchKMeans
 rng, digest = np.random.default_rng(0), hashlib.sha256()
 for d, dtype, options in [
     (2, "f8", {}), (13, "f4", {"tol": 1e-5}), (70, "u1", {}), (21, "f8", {"metric": "cosine"}),
-    (6, "f8", {"metric": "manhattan"}), (40, "sparse", {}),
+    (6, "f8", {"metric": "manhattan"}), (40, None, {}),
 ]:
     X = rng.integers(1, 16, (5000, d)) * rng.integers(16, size=(5000, 1))
-    X = scipy.sparse.csr_array(X * (X % 5 == 0) / 7) if dtype == "sparse" else (X / 1.1).astype(dtype)
+    X = scipy.sparse.csr_array(X * (X % 5 == 0) / 7) if dtype is None else (X / 1.1).astype(dtype)
     model = MiniBatchKMeans(
         40, random_state=0, reassignment_ratio=0.3, n_threads=int(sys.argv[1]), **options
     ).fit(X, sample_weight=rng.random(5000))
@@ -172,8 +172,8 @@ def test_partial_fit_keeps_the_mean_of_all_rows_seen(X, rng, sparse, metric):
 
 def test_partial_fit_follows_scikit_learn_from_the_same_centres(X):
     models = [
-        library.MiniBatchKMeans(6, init=X[:6], reassignment_ratio=0)
-        for library in (sys.modules["kmeans_core"], sklearn.cluster)
+        Estimator(6, init=X[:6], reassignment_ratio=0)
+        for Estimator in (MiniBatchKMeans, sklearn.cluster.MiniBatchKMeans)
     ]
     for batch in np.split(X, 10):
         ours, theirs = (model.partial_fit(batch) for model in models)
