@@ -210,7 +210,8 @@ def read_centers(centers: Any, d: int | None, options: Options, name: str = "cen
             f"The shape of {name} {array.shape} does not match the number of features of the "
             f"data {d}."
         )
-    if options.metric == "cosine" and not (directed := array.any(axis=1)).all():
+    # The first column mostly spares a look at the others.
+    if options.metric == "cosine" and not (array[:, 0].all() or (directed := array.any(1)).all()):
         raise ValueError(f"Row {directed.argmin()} of {name} is all zero, so it has no cosine.")
     return array
 

@@ -33,8 +33,8 @@ def nearest(
     if labels is None:
         labels = np.empty(rows.n, dtype=np.int32)
     # Setting up a screen costs about as much as measuring four rows, plus a fixed price.
-    few = (rows.n - 4) * len(centers) * (rows.d + 24) < 20_000 and not (rows.sparse or rows.unit)
-    if not (few and kernels.nearest_directly(rows, kernels.Rows(centers), p, labels, distances)):
+    few = (rows.n - 4) * len(centers) * (rows.d + 24) < 20_000 and data.zero_rows is None
+    if not (few and _nearest_directly(rows, centers, p, labels, distances)):
         try:
             labeller = label_rows(data, centers, options, labels)
             labeller.labels()
@@ -45,6 +45,16 @@ def nearest(
     if distances is not None and not rows.unit and 1 < p < np.inf:
         distances **= 1 / p
     return labels
+
+
+def _nearest_directly(
+    rows: kernels.Rows, centers: Array, p: float, labels: Labels, costs: Doubles | None
+) -> bool:
+    targets = kernels.Rows(centers).normalized(1)[0] if rows.unit else kernels.Rows(centers)
+    done = kernels.nearest_directly(rows, targets, p, labels, costs)
+    if done and rows.unit and costs is not None:
+        costs /= 2  # see Labeller.inertia
+    return done
 
 
 def total_cost(data: Data, centers: Array, options: Options) -> float:

@@ -149,3 +149,15 @@ def test_news_text_gets_scikit_learns_clusters(shared):
     assert (ours.labels_ == theirs.labels_).mean() > 0.99
     assert_allclose(ours.inertia_, theirs.inertia_, rtol=1e-4)
     assert_nearest(X[:50].toarray(), ours.cluster_centers_, ours.labels_[:50])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_a_row_alone_is_labelled_as_among_many(rng, metric, store):
+    X, centers = rng.integers(3, size=(400, 9)) * 0.1, rng.integers(1, 3, size=(40, 9)) * 0.1
+    X[0] = 0  # and the other rows have many ties
+    labels, distances = assign(store(X), centers, metric=metric, return_distances=True)
+    for i, row in enumerate(X):
+        alone = assign(store(row[None]), centers, metric=metric, return_distances=True)
+        assert alone[0] == labels[i]
+        assert_allclose(alone[1], distances[i], rtol=1e-12)
