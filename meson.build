@@ -53,5 +53,5 @@ install_subdir(
   'kmeans_core',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', 'cli/__pycache__', 'plot/__pycache__'],
+  exclude_directories: ['__pycache__', '_dask/__pycache__', 'cli/__pycache__', 'plot/__pycache__'],
 )

@@ -6,6 +6,7 @@ kernels meet without a pass of its own; text and other non-numbers are refused h
 
 from __future__ import annotations
 
+import mmap
 import sys
 from numbers import Complex, Real
 from typing import Any
@@ -29,6 +30,20 @@ def is_a(value: Any, module: str, *classes: str) -> bool:
 
 def is_sparse(X: Any) -> bool:
     return is_a(X, "scipy.sparse", "sparray", "spmatrix")
+
+
+def is_dask(X: Any) -> bool:
+    if type(X) is np.ndarray:  # spares small calls the failed look-up
+        return False
+    return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
+
+
+def is_mapped(array: Any) -> bool:
+    """Whether the values lie in a memory map."""
+    owner = getattr(array, "base", None)
+    while isinstance(owner, (np.ndarray, memoryview)):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    return isinstance(owner, mmap.mmap)
 
 
 def is_ready(X: Any) -> bool:
@@ -165,11 +180,26 @@ def as_numbers(array: Array, name: str, columns: Any = None) -> Array:
         row, column = divmod(int((array.imag != 0).argmax()), array.shape[1])
         raise refusal(array[row, column], name, place(row, column, columns))
     if dtype.kind in "biuf" and dtype.newbyteorder("=") in _READABLE:
-        return array.astype(dtype.newbyteorder("="))
+        return _converted(array, dtype.newbyteorder("="))
     if dtype.kind == "f" or np.can_cast(dtype, np.float64):  # long double, bfloat16
         with np.errstate(over="ignore"):
-            return array.astype(np.float64)
+            return _converted(array, np.dtype(np.float64))
     raise refusal(array[0, 0], name, place(0, 0, columns))
+
+
+def _converted(array: Array, dtype: np.dtype[Any]) -> Array:
+    """A copy in this dtype. That of a large memory map goes to a temporary file."""
+    if array.size * dtype.itemsize <= 2**25 or not is_mapped(array):
+        return array.astype(dtype)
+    from tempfile import TemporaryFile
+
+    # Written rather than filled through a map, where a full disk would kill the process.
+    with TemporaryFile() as file:
+        step = max(1, 2**20 // array.shape[1])
+        for first in range(0, len(array), step):
+            file.write(array[first : first + step].astype(dtype, order="C").data)
+        file.flush()
+        return np.asarray(np.memmap(file, dtype, "r", shape=array.shape))
 
 
 def _from_objects(array: Array, name: str, columns: Any) -> Array:

@@ -30,6 +30,9 @@ class Engine(Protocol):
     def n_empty(self) -> int:
         """The clusters that the last `assign` left without a row."""
 
+    def restart(self) -> None:
+        """Forget the labels, so that the next `assign` is a first one."""
+
     def assign(self, centers: Array) -> int:
         """Label the rows, update the sums, and return how many rows changed cluster."""
 
@@ -134,10 +137,14 @@ class LocalEngine:
     def inertia(self) -> float:
         return self.labeller.inertia()
 
-    def _mean_square(self, centers: Array, labels: Labels | None) -> float:
+    def squares(self, centers: Array, labels: Labels | None) -> float:
+        """The weighted squared distances to these centres as given; for None, to the first."""
         ruler = kernels.Ruler(self.data.rows, 2, self.strategy.threads)
         ruler.aim(centers, as_given=True)
-        return ruler.total_cost(labels, self.weights) / (self.total_weight * self.data.rows.d)
+        return ruler.total_cost(labels, self.weights)
+
+    def _mean_square(self, centers: Array, labels: Labels | None) -> float:
+        return self.squares(centers, labels) / (self.total_weight * self.data.rows.d)
 
     def variance(self) -> float:
         if self._variance is None:

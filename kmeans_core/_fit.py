@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from os.path import dirname
 
 import numpy as np
 
 from ._backend import kernels
-from ._engine import LocalEngine
+from ._engine import Engine, LocalEngine
 from ._input import Data
 from ._lloyd import lloyd
 from ._options import N_CLUSTERS, Options, ParameterError, RandomDraws
@@ -18,7 +20,7 @@ from ._predict import label_rows
 from ._refine import refine
 from ._result import Clustering
 from ._seeding import start_centers
-from ._types import Labels
+from ._types import Array, Indices
 
 
 def warn(message: str, category: type[Warning] | None = None) -> None:
@@ -57,10 +59,11 @@ def fit(data: Data, k: int, options: Options) -> Clustering:
         with RandomDraws(options.random_state) as random:
             sample = draw_sample(data, k, options, random)
             engine = LocalEngine(sample, k, options)
-            result = plain = _best_of_starts(engine, k, options, random)
+            start = partial(start_centers, engine, k, options, random)
+            result = plain = best_of_starts(engine, k, options, start, _same_groups)
             if options.refine and plain.stop_reason != "callback":
                 result = refine(engine, plain, options, random)
-            del engine
+            del engine, start
         if sample is data:
             return result
         # A gain on the sample can be a loss on all the rows.
@@ -79,33 +82,48 @@ def _for_all_rows(data: Data, of_sample: Clustering, options: Options) -> Cluste
 
 
 def draw_sample(data: Data, k: int, options: Options, random: np.random.RandomState) -> Data:
-    size = options.max_samples
-    if size is None or size >= data.rows.n:
+    size = sample_size(data.rows.n, k, options)
+    if size is None:
         return data
-    if size < k:
-        raise ParameterError(f"max_samples={size} should be >= n_clusters={k}.")
     weights = data.training_weights()
-    pool = np.flatnonzero(weights) if weights is not None else data.rows.n
-    if not isinstance(pool, int) and size >= len(pool):
+    usable = data.rows.n if weights is None else int(np.count_nonzero(weights))
+    if size >= usable:
         return data
+    ranks = draw_ranks(usable, size, random)
+    return data.take(ranks if weights is None else np.flatnonzero(weights)[ranks])
+
+
+def sample_size(n: int, k: int, options: Options) -> int | None:
+    """How many of n rows to train on, or None for all."""
+    size = options.max_samples
+    if size is not None and size < k:
+        raise ParameterError(f"max_samples={size} should be >= n_clusters={k}.")
+    return None if size is None or size >= n else size
+
+
+def draw_ranks(n: int, size: int, random: np.random.RandomState) -> Indices:
+    """Distinct numbers below n, in order."""
     # A Generator draws in time that follows the sample; RandomState would shuffle every row.
     generator = np.random.default_rng(random.randint(2**32, dtype=np.uint32))
-    return data.take(np.sort(generator.choice(pool, size, replace=False)).astype(np.intp))
+    return np.sort(generator.choice(n, size, replace=False)).astype(np.intp)
 
 
-def _best_of_starts(
-    engine: LocalEngine, k: int, options: Options, random: np.random.RandomState
+def best_of_starts(
+    engine: Engine,
+    k: int,
+    options: Options,
+    start: Callable[[], Array],
+    same_groups: Callable[[Clustering, Clustering], bool],
 ) -> Clustering:
     best, n_empty = None, 0
     for _ in range(count_starts(options)):
         engine.restart()
-        result = lloyd(engine, start_centers(engine, k, options, random), options)
-        if best is None or (
-            result.inertia < best.inertia and not _same_groups(result.labels, best.labels, k)
-        ):
+        result = lloyd(engine, start(), options)
+        if best is None or (result.inertia < best.inertia and not same_groups(result, best)):
             best, n_empty = result, engine.n_empty
         if result.stop_reason == "callback":
             break
+        del result  # or its labels would stay through the next start
     assert best is not None
     if n_empty and options.empty == "relocate":
         early = best.inertia and best.stop_reason in ("max_iter", "callback")
@@ -119,9 +137,10 @@ def warn_of_empty(k: int, n_empty: int, cause: str = "") -> None:
     warn(f"Number of distinct clusters ({found}) found smaller than n_clusters ({k}). {cause}")
 
 
-def _same_groups(labels: Labels, others: Labels, k: int) -> bool:
+def _same_groups(result: Clustering, other: Clustering) -> bool:
     """Whether the labels differ only in name, where scikit-learn keeps the earlier start."""
-    renamed = np.empty(k, dtype=np.int32)
+    labels, others = result.labels, other.labels
+    renamed = np.empty(len(result.centers), dtype=np.int32)
     for stop in (4096, None):  # the first rows nearly always settle it
         renamed[labels[:stop]] = others[:stop]
         if not np.array_equal(renamed[labels[:stop]], others[:stop]):

@@ -6,6 +6,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from ._arrays import is_dask
 from ._backend import kernels
 from ._engine import LocalEngine
 from ._fit import check_n_clusters, fit
@@ -28,6 +29,10 @@ def kmeans(X: Any, n_clusters: int, *, sample_weight: Any = None, **options: Any
     `history`, `callback` and `n_threads`.
     """
     parsed = Options.parse(options)
+    if is_dask(X):
+        from . import _dask
+
+        return _dask.fit(X, n_clusters, sample_weight, parsed)
     return fit(read_data(X, parsed, sample_weight), n_clusters, parsed)
 
 
@@ -67,6 +72,10 @@ def assign(
     if return_distances is not False:
         FLAG.check("return_distances", return_distances)
     parsed = Options.parse(options) if options else _NO_OPTIONS
+    if is_dask(X):
+        from . import _dask
+
+        return _dask.assign(X, centers, return_distances, out, parsed)
     data = read_data(X, parsed)
     centers = read_centers(centers, data.rows.d, parsed)
     if out is None and not return_distances:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +12,8 @@ from ._arrays import (
     as_numbers,
     check_shape,
     is_a,
+    is_dask,
+    is_mapped,
     is_ready,
     is_sparse,
     place,
@@ -24,6 +25,7 @@ from ._options import Options
 from ._types import Array, Doubles, Indices
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+NO_DIRECTION = "metric='cosine' needs a row of positive weight that is not all zero."
 
 
 @dataclass(slots=True)
@@ -35,6 +37,7 @@ class Data:
     columns: Any = None  # a frame's column names
     weights: Doubles | None = None
     zero_rows: Indices | None = None  # for cosine: the rows that have no direction
+    first_row: int | None = None  # where the rows begin, if they are one chunk of a collection
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -43,10 +46,7 @@ class Data:
 
     @property
     def on_disk(self) -> bool:
-        owner = getattr(self.source, "base", None)
-        while isinstance(owner, np.ndarray):
-            owner = owner.base
-        return isinstance(owner, mmap.mmap)
+        return is_mapped(self.source)
 
     def for_caller(self) -> Any:
         """The rows for a function of the caller's, which cannot change them through this."""
@@ -69,27 +69,34 @@ class Data:
             return self.weights
         weights = np.ones(self.rows.n) if self.weights is None else self.weights.copy()
         weights[self.zero_rows] = 0
-        if not weights.any():
-            raise ValueError("metric='cosine' needs a row of positive weight that is not all zero.")
+        if self.first_row is None and not weights.any():
+            raise ValueError(NO_DIRECTION)
         return weights
 
     def explain(self, error: kernels.CostError, centers: Array | None = None) -> ValueError:
         """The error for the user, after a kernel has met a cost that float64 cannot hold."""
         if isinstance(error, kernels.VanishingError):
-            return ValueError(
-                "The values are too small or too close together: their squared distances (or "
-                "powers, for minkowski) underflow float64. Rescale the data."
-            )
-        found = _non_finite(self.source, "X", self.columns)
+            return out_of_range(error)
+        found = non_finite(self.source, "X", self.columns, self.first_row or 0)
         if found is None and centers is not None:
-            found = _non_finite(centers, "centers")
-        return found or ValueError(
-            "The values are too large: their squared distances (or powers, for minkowski) "
-            "overflow float64. Rescale the data."
+            found = non_finite(centers, "centers")
+        return found or out_of_range(error)
+
+
+def out_of_range(error: kernels.CostError) -> ValueError:
+    """The error for the user, where finite values gave a cost that float64 cannot hold."""
+    if isinstance(error, kernels.VanishingError):
+        return ValueError(
+            "The values are too small or too close together: their squared distances (or "
+            "powers, for minkowski) underflow float64. Rescale the data."
         )
+    return ValueError(
+        "The values are too large: their squared distances (or powers, for minkowski) "
+        "overflow float64. Rescale the data."
+    )
 
 
-def _non_finite(source: Any, name: str, columns: Any = None) -> ValueError | None:
+def non_finite(source: Any, name: str, columns: Any = None, offset: int = 0) -> ValueError | None:
     step = max(1, 2**20 // source.shape[1]) if isinstance(source, np.ndarray) else source.shape[0]
     for first in range(0, source.shape[0], step):
         block = source[first : first + step]
@@ -101,6 +108,7 @@ def _non_finite(source: Any, name: str, columns: Any = None) -> ValueError | Non
         if len(rows):
             row, column = first + int(rows[0]), int(places[0])
             what = "NaN (a missing value)" if np.isnan(source[row, column]) else "infinity"
+            row += offset
             return ValueError(f"Input {name} contains {what} at {place(row, column, columns)}.")
     return None
 
@@ -142,6 +150,12 @@ def _read_sparse(X: Any, name: str) -> Data:
 
 
 def _read_rows(X: Any, name: str) -> Data:
+    if name == "X" and is_dask(X):
+        raise ValueError(
+            "X is a Dask collection, and this call would load all of it into memory. kmeans, "
+            "KMeans.fit, assign, predict, transform and score run on Dask; for the rest, pass "
+            "X.compute() or a sample."
+        )
     if is_sparse(X):
         return _read_sparse(X, name)
     if is_a(X, "pandas", "DataFrame") and X.size >= 1000 and _has_sparse_columns(X):
@@ -154,7 +168,8 @@ def _has_sparse_columns(frame: Any) -> bool:
     return all(is_a(t, "pandas", "SparseDtype") and t.fill_value == 0 for t in set(frame.dtypes))
 
 
-def read_weights(sample_weight: Any, n: int) -> Doubles:
+def read_weights(sample_weight: Any, n: int, first_row: int | None = None) -> Doubles:
+    """With `first_row`, the weights of one chunk: the caller checks the heaviest of all."""
     given = as_array(sample_weight, "sample_weight")
     if given.shape not in ((), (n,)):
         raise ValueError(f"sample_weight.shape == {given.shape}, expected {(n,)}.")
@@ -165,13 +180,19 @@ def read_weights(sample_weight: Any, n: int) -> Doubles:
     if not (weights.min() >= 0 and heaviest < np.inf):
         row = int(np.argmin((weights >= 0) & (weights < np.inf)))
         raise ValueError(
-            f"sample_weight must be finite and not negative, but is {weights[row]} at row {row}."
+            f"sample_weight must be finite and not negative, but is {weights[row]} at row "
+            f"{row + (first_row or 0)}."
         )
+    if first_row is None:
+        check_heaviest(heaviest)
+    return np.require(weights, requirements=["C", "A"])
+
+
+def check_heaviest(heaviest: float) -> None:
     if heaviest == 0:
         raise ValueError("sample_weight is all zero: at least one weight must be non-zero.")
     if not 1e-100 <= heaviest <= 1e100:
         raise ValueError(f"The largest sample_weight, {heaviest}, is outside 1e-100 to 1e100.")
-    return np.require(weights, requirements=["C", "A"])
 
 
 def read_data(X: Any, options: Options, sample_weight: Any = None, name: str = "X") -> Data:
@@ -231,5 +252,5 @@ def read_start(
         with np.errstate(over="ignore"):
             centers = centers.astype(dtype, order="C")
     if not np.isfinite(centers).all():
-        raise _non_finite(centers, f"{name} (as {dtype})") or ValueError()
+        raise non_finite(centers, f"{name} (as {dtype})") or ValueError()
     return centers

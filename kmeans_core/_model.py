@@ -6,8 +6,9 @@ import os
 from dataclasses import fields
 from functools import lru_cache
 from inspect import cleandoc, signature
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from ._arrays import is_dask
 from ._columns import check_names, feature_names
 from ._fit import warn
 from ._input import Data, read_centers, read_data, read_start, standardized
@@ -16,6 +17,9 @@ from ._predict import all_distances, nearest, total_cost
 from ._result import Clustering, Iteration, StopReason
 from ._sklearn import NotFittedError, Parent
 from ._types import Array, Doubles, Labels
+
+if TYPE_CHECKING:
+    from ._dask import Measure
 
 DEFAULT = Options()
 
@@ -113,14 +117,16 @@ class Model(Parent):
 
     def predict(self, X: Any) -> Labels:
         """The int32 index of each row's nearest centre; ties go to the lowest."""
-        return nearest(*self._read(X))
+        return self._on_dask(X).labels() if is_dask(X) else nearest(*self._read(X))
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre."""
-        return all_distances(*self._read(X))
+        return self._on_dask(X).all_distances() if is_dask(X) else all_distances(*self._read(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of the rows at their nearest centres."""
+        if is_dask(X):
+            return -self._on_dask(X).total_cost(sample_weight)
         return -total_cost(*self._read(X, sample_weight))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -144,6 +150,15 @@ class Model(Parent):
         if self.scaling_ is not None:
             data = standardized(data, *self.scaling_, options)
         return data, centers, options
+
+    def _on_dask(self, X: Any) -> Measure:
+        """What `_read` is to rows in this process."""
+        from ._dask import Measure, read_chunks
+
+        centers, options = self._measure()
+        chunks = read_chunks(X)
+        self._check_columns(chunks.columns, chunks.d, centers.shape[1])
+        return Measure(chunks, centers, options, self.scaling_)
 
     def _check_columns(self, columns: Any, d: int, fitted_d: int) -> None:
         fitted = getattr(self, "feature_names_in_", None)

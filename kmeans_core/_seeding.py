@@ -8,8 +8,10 @@ import numpy as np
 
 from ._backend import kernels
 from ._engine import LocalEngine
-from ._input import read_start
+from ._input import read_data, read_start
+from ._lloyd import lloyd
 from ._options import Options
+from ._parallel_seeding import Ask, Part, draw_candidates
 from ._progress import steps
 from ._types import Array, Doubles, Indices
 
@@ -20,6 +22,9 @@ def start_centers(
     """A new array of k centres, as `options.init` asks."""
     data, init = engine.data, options.init
     if isinstance(init, str):
+        if init == "k-means||":
+            part = Part(data, engine.weights, options)
+            return parallel_centers(lambda question: [question(part)], k, options, random)
         if init == "random":
             chosen = _random_rows(data.rows.n, k, engine.weights, random)
         else:
@@ -28,6 +33,16 @@ def start_centers(
     if callable(init):
         init = init(data.for_caller(), k, random_state=random)
     return read_start(init, k, data.rows.d, data.dtype, options)
+
+
+def parallel_centers(ask: Ask, k: int, options: Options, random: np.random.RandomState) -> Array:
+    """k-means||: a few passes draw weighted candidates, and a small fit reduces them to k."""
+    candidates, shares = draw_candidates(ask, k, random, options.verbose)
+    if len(candidates) <= k:
+        return candidates[np.arange(k) % len(candidates)]
+    small = Options(metric=options.metric, p=options.p, n_threads=options.n_threads, max_iter=20)
+    engine = LocalEngine(read_data(candidates, small, shares / shares.max()), k, small)
+    return lloyd(engine, start_centers(engine, k, small, random), small).centers
 
 
 def _random_rows(n: int, k: int, weights: Doubles | None, random: np.random.RandomState) -> Indices:

@@ -33,6 +33,7 @@ include "boxes.pxi"
 
 # What is built on them.
 include "sums.pxi"
+include "totals.pxi"
 include "minimizer.pxi"
 include "seeder.pxi"
 include "transform.pxi"

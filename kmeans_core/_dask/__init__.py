@@ -1,0 +1,14 @@
+"""k-means on Dask collections. Nothing imports this package until it is given one.
+
+chunks    a collection as a list of chunks of whole rows
+shard     one chunk on its worker, with its LocalEngine
+cluster   putting a question to all the shards, through Dask
+engine    the Engine over the shards, and the whole fit
+predict   one pass, with centres that stay where they are
+"""
+
+from .chunks import read_chunks
+from .engine import fit
+from .predict import Measure, assign
+
+__all__ = ["Measure", "assign", "fit", "read_chunks"]
