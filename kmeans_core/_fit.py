@@ -122,6 +122,7 @@ def best_of_starts(
         if best is None or (result.inertia < best.inertia and not same_groups(result, best)):
             best, n_empty = result, engine.n_empty
         if result.stop_reason == "callback":
+            best = replace(best, stop_reason="callback")
             break
         del result  # or its labels would stay through the next start
     assert best is not None

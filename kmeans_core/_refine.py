@@ -1,7 +1,16 @@
-"""refine=True: searching on from Lloyd's local optimum."""
+"""refine=True: searching on from Lloyd's local optimum.
+
+A round has two parts. Breaths (after Fritzke 2020) and swaps mend the large faults, for any metric:
+they move centres from where they are least useful to where the error is largest. Where clusters
+are small enough for single rows to matter, Hartigan's moves and local swaps follow.
+
+Effort is counted and never timed, so the result depends on the data and the seed alone.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -9,100 +18,199 @@ import numpy as np
 from ._backend import kernels
 from ._engine import LocalEngine
 from ._lloyd import lloyd
+from ._optimal import is_solvable, optimal_centers
 from ._options import Options
-from ._result import Clustering, Iteration
-from ._types import Array
+from ._progress import steps
+from ._result import Clustering, Iteration, StopReason
+from ._types import Array, Doubles
 
-# The two halves of a split cluster start this share of the way to one of its rows.
-_NUDGE = 0.125
+# The halves of a split cluster start this share of the way to one of its rows, and get this many
+# iterations to show their worth.
+_NUDGE, _DRIFT = 0.125, 3
+# What a try costs before Lloyd's loop takes over, and likewise seeding, in iterations.
+_OVERHEAD = 10
+# The failed tries that end a round: few where the local search follows.
+_PATIENCE, _PATIENCE_ALONE = 5, 25
+# Small data may take this much work, though it is many times its plain fit. Each is some tens of
+# milliseconds: the first in rows x columns x centres, the second in rows x columns.
+_LLOYD_WORK, _LOCAL_WORK = 2e10, 2e7
+# Beyond this mean number of rows in a cluster, Lloyd's loop gains more in the same time.
+_LARGEST_LOCAL_CLUSTER = 1000
 
 
 def refine(
     engine: LocalEngine, plain: Clustering, options: Options, random: np.random.RandomState
 ) -> Clustering:
     """The best clustering that the search finds from `plain`, which it never makes worse."""
-    if len(plain.centers) == 1 or not plain.inertia:
-        return plain
+    k = len(plain.centers)
     search = _Search(engine, plain, options)
-    _swap_in_bulk(search, random)
-    return search.result()
+    if is_solvable(engine, plain.inertia):
+        with search.trial():
+            if k > 1 and not search.is_over:
+                search.attempt(optimal_centers(engine, k, plain.inertia))
+            return search.result("optimal")
+    passes = _local_passes(engine, k)
+    for _ in steps(range(options.refine if k > 1 else 0), "Refining", options.verbose):
+        _move_centers(search, plain.n_iter, _PATIENCE if passes else _PATIENCE_ALONE, random)
+        if passes and not search.is_over:
+            with search.trial():
+                search.attempt(_search_locally(engine, search.best, passes, random))
+        if search.is_over:
+            break
+    return search.result(search.best.stop_reason)
 
 
 class _Search:
     """The best clustering so far. Every candidate gets here through Lloyd's loop."""
 
     def __init__(self, engine: LocalEngine, plain: Clustering, options: Options) -> None:
-        self.engine, self.options = engine, options
-        self.best = replace(plain, labels=plain.labels.copy())
-        self.stopped = False
+        self.engine, self.best = engine, plain
+        engine.restart()  # so that it leaves the labels of `plain` alone
+        self._options, self._stopped = options, False
         self._history = list(plain.history or ())
         self._unwatched = replace(
             options, history=False, callback=None, verbose=0, empty="relocate"
         )
 
-    def attempt(self, centers: Array) -> Clustering:
+    @property
+    def is_over(self) -> bool:
+        return self._stopped or not self.best.inertia
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Near the limits of float64 a candidate may be unmeasurable, which only rules it out."""
+        try:
+            yield
+        except kernels.CostError:
+            self.engine.restart()
+
+    def attempt(self, centers: Array) -> int:
+        """Iterate from these centres, and keep the outcome if it is better. Returns n_iter."""
         found = lloyd(self.engine, centers, self._unwatched)
         if found.inertia < self.best.inertia:
-            self._keep(found)
-        return found
+            self._report(found)
+            self.best = replace(found, labels=found.labels.copy(), n_iter=self.best.n_iter + 1)
+        return found.n_iter
 
-    def _keep(self, found: Clustering) -> None:
-        best, options = self.best, self.options
+    def _report(self, found: Clustering) -> None:
+        options = self._options
         if options.history or options.callback:
-            moved = found.labels != best.labels
+            moved = found.labels != self.best.labels
             if self.engine.weights is not None:
                 moved &= self.engine.weights > 0
-            state = Iteration(
-                best.n_iter + 1, found.centers.copy(), found.inertia, int(np.count_nonzero(moved))
-            )
+            n_moved = int(np.count_nonzero(moved))
+            state = Iteration(self.best.n_iter + 1, found.centers.copy(), found.inertia, n_moved)
             if options.history:
                 self._history.append(state)
-            self.stopped = bool(options.callback and options.callback(state))
-        best.labels[:] = found.labels
-        self.best = replace(found, labels=best.labels, n_iter=best.n_iter + 1)
+            self._stopped = bool(options.callback and options.callback(state))
 
-    def result(self) -> Clustering:
+    def result(self, reason: StopReason) -> Clustering:
+        history = tuple(self._history) if self._options.history else None
         return replace(
-            self.best,
-            stop_reason="callback" if self.stopped else self.best.stop_reason,
-            history=tuple(self._history) if self.options.history else None,
+            self.best, stop_reason="callback" if self._stopped else reason, history=history
         )
 
 
-def _swap_in_bulk(search: _Search, random: np.random.RandomState) -> None:
-    count = max(1, len(search.best.centers) // 8)
-    failures = 0
-    while failures < 6 * search.options.refine and not search.stopped and search.best.inertia:
-        before = search.best.inertia
-        found = search.attempt(_swapped(search.engine, search.best.centers, count, random))
-        if found.inertia > before * (1 - 1e-4):
-            failures += 1
-            count = max(1, count // 2)
+def _local_passes(engine: LocalEngine, k: int) -> float:
+    """The budget of the local search, in passes over the rows; 0 where it would not pay."""
+    rows = engine.data.rows
+    if engine.strategy.p != 2 or rows.n > min(_LARGEST_LOCAL_CLUSTER * k, 2**31 - 1):
+        return 0
+    one_pass = rows.n * (rows.d + 4)
+    # Gains are rare after a few passes for each centre; tiny data can afford more.
+    wanted = k * (6 + 50_000 / one_pass)
+    # This many take about as long as two plain fits, which skip a sparse row's zeros.
+    like_plain = min(4 + k / 4, 100) * rows.stored_per_row / rows.d
+    passes = min(wanted, max(_LOCAL_WORK / one_pass, like_plain))
+    return passes if passes >= 3 else 0
 
 
-def _swapped(
-    engine: LocalEngine, centers: Array, count: int, random: np.random.RandomState
+def _search_locally(
+    engine: LocalEngine, start: Clustering, passes: float, random: np.random.RandomState
 ) -> Array:
-    """New centres: up to `count` cheap pairs merged, and as many costly clusters split."""
+    engine.restart()  # its bounds make room for the lists of rows
+    seed = int(random.randint(2**63, dtype=np.int64))
+    local = kernels.Hartigan(engine.data.rows, engine.weights, len(start.centers), seed)
+    return local.search(start.labels, passes).astype(engine.data.dtype, order="C")
+
+
+def _move_centers(
+    search: _Search, plain_iterations: int, patience: int, random: np.random.RandomState
+) -> None:
+    """Try breaths and swaps until `patience` of them have failed, or the iterations are used up."""
+    engine, k = search.engine, len(search.best.centers)
+    rows = engine.data.rows
+    one_iteration = rows.n * (rows.stored_per_row + 8) * (k + 8)
+    iterations = max(2 * (plain_iterations + _OVERHEAD), _LLOYD_WORK / one_iteration)
+    depth, failures = max(k // 8, min(k // 2, 3)), 0
+    while failures < patience and iterations > 0 and not search.is_over:
+        before, used = search.best.inertia, 0
+        # Breaths come first; where they fail, mostly swaps, which reach farther.
+        propose = _swap if failures % 3 else _breath
+        with search.trial():
+            used = search.attempt(propose(engine, search.best.centers, depth, random))
+        gain = 1 - search.best.inertia / before
+        # A try that mends real faults is free: each moved centre saved a good part of a cluster.
+        if gain < min(depth / (4 * k), 0.01):
+            iterations -= used + _OVERHEAD
+        if gain < 1e-4:
+            depth, failures = max(1, depth // 2), failures + 1
+
+
+def _breath(
+    engine: LocalEngine, centers: Array, depth: int, random: np.random.RandomState
+) -> Array:
+    """Add centres, and remove as many. A split that does not pay is undone, so it rarely harms."""
+    more, split = _split_costly(engine, centers, depth, random)
+    for _ in range(_DRIFT):
+        engine.assign(more)
+        engine.update(more, True)
+    return np.delete(more, _cheapest(engine, more, 1, [])[: len(split)], axis=0)
+
+
+def _swap(engine: LocalEngine, centers: Array, depth: int, random: np.random.RandomState) -> Array:
+    """Move centres whether it seems to pay or not. The engine keeps its bounds and sums."""
+    k = len(centers)
+    more, split = _split_costly(engine, centers, depth, random)
+    freed = _cheapest(engine, centers, 1 + random.random_sample(k), split)[: len(split)]
+    more[freed] = more[k:]
+    return more[:k]
+
+
+def _split_costly(
+    engine: LocalEngine, centers: Array, count: int, random: np.random.RandomState
+) -> tuple[Array, list[int]]:
+    """The centres with up to `count` of them split in two, and which. New halves come last."""
     engine.assign(centers)
     costs = np.empty(engine.data.rows.n)
     engine.labeller.inertia(costs)
     if engine.weights is not None:
         costs *= engine.weights
-    errors, rows = kernels.survey_errors(engine.labels(), costs, random.random_sample(len(centers)))
-    weights = engine.sums.tally()[1]
-    mergers = kernels.Mergers(engine.labeller.ruler, weights)
-    luck = 1 + random.random_sample((2, len(centers)))
-    cheapest = iter(np.argsort(mergers.prices * luck[0], kind="stable").tolist())
-    costliest = np.argsort(-errors * luck[1], kind="stable")[:count]
-    costliest = costliest[errors[costliest] > 0]
-    targets = engine.data.rows.take(rows[costliest]).dense()
-    swapped, taken = centers.copy(), set(costliest.tolist())
-    for split, target in zip(costliest, targets, strict=True):
-        freed = next((j for j in cheapest if j not in taken), None)
-        if freed is None:
-            break
-        taken.update((freed, int(mergers.partners[freed])))
-        step = _NUDGE * (target - centers[split])
-        swapped[freed], swapped[split] = centers[split] + step, centers[split] - step
-    return swapped
+    draws, luck = random.random_sample((2, len(centers)))
+    errors, rows = kernels.survey_errors(engine.labels(), costs, draws)
+    # Luck in the ranks makes a second try differ from the first.
+    split = np.argsort(-errors / (1 + luck), kind="stable")[:count]
+    split = split[errors[split] > 0]
+    step = _NUDGE * (engine.data.rows.take(rows[split]).dense() - centers[split])
+    with np.errstate(over="ignore"):
+        more = np.concatenate((centers, centers[split] + step), dtype=centers.dtype)
+        more[split] -= step
+    return more, split.tolist()
+
+
+def _cheapest(
+    engine: LocalEngine, centers: Array, luck: Doubles | float, kept: list[int]
+) -> list[int]:
+    """The engine's clusters, from the cheapest to give up. `kept` ones, and heirs, come last."""
+    ruler = kernels.Ruler(engine.data.rows, engine.strategy.p, engine.strategy.threads)
+    ruler.aim(centers)
+    mergers = kernels.Mergers(ruler, engine.sums.tally()[1])
+    heir_of, protected = mergers.partners.tolist(), set(kept)
+    spare, needed = list[int](), list[int]()
+    for j in np.argsort(mergers.prices / luck, kind="stable").tolist():
+        if j in protected:
+            needed.append(j)
+        else:
+            spare.append(j)
+            protected.add(heir_of[j])
+    return spare + needed

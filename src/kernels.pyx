@@ -41,3 +41,5 @@ include "batches.pxi"
 
 # The search for a better optimum.
 include "survey.pxi"
+include "hartigan.pxi"
+include "segmenter.pxi"
