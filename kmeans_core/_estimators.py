@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._backend import kernels
 from ._arrays import is_dask
+from ._backend import kernels
 from ._columns import feature_names
 from ._fit import fit
 from ._functions import kmeans
@@ -135,16 +135,6 @@ class MiniBatchKMeans(Model):
         return Batching(
             self.batch_size, self.max_no_improvement, self.init_size, self.reassignment_ratio
         )
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of X; those of a Dask collection on its workers. `y` is ignored."""
-        if not is_dask(X):
-            return super().fit(X, y, sample_weight)
-        from . import _dask
-
-        names = feature_names(getattr(X, "columns", None))
-        self._adopt(_dask.fit(X, self.n_clusters, sample_weight, self._options()), names)
-        return self
 
     def _cluster(self, data: Data, options: Options) -> Clustering:
         result, self.n_steps_, self._counts = fit_batches(

@@ -42,9 +42,10 @@ def _sample(data: Data, size: int, random: Random) -> Data:
 
 
 def _seed(engine: LocalEngine, k: int, options: Options, random: Random) -> Array:
-    if not (isinstance(options.init, str) and options.init == "k-means++"):
+    plusplus = isinstance(options.init, str) and options.init == "k-means++"
+    if not plusplus or engine.data.rows.d > 64:
         return start_centers(engine, k, options, random)
-    # Twice the usual trials cost little on a sample, and avoid most poor optima.
+    # On narrow data, twice the usual trials cost little and avoid most poor optima.
     chosen = plusplus_rows(engine, k, random, 4 + 2 * int(math.log(k)), options.verbose)
     return engine.data.rows.take(chosen).dense().astype(engine.data.dtype, copy=False)
 

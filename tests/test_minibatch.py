@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import dask.array
 import numpy as np
 import pytest
 import scipy.sparse
@@ -135,6 +136,11 @@ def test_starts(X):
     with pytest.warns(RuntimeWarning, match="init_size=2 should be larger"):
         MiniBatchKMeans(4, init=first_rows, init_size=2, n_init=1).fit(X)
     assert seen == [150, 150, 150, 12]
+
+
+def test_a_dask_collection_is_refused(X):
+    with pytest.raises(ValueError, match="Dask collection"):
+        MiniBatchKMeans(3).fit(dask.array.from_array(X))
 
 
 def test_without_labels(X):
