@@ -19,6 +19,7 @@ MOST_ROWS = 2**40
 MOST_COLUMNS = 2**31 - 1
 # Where a frame must be copied, laying it out by rows pays for itself up to this many columns.
 _NARROW = 32
+_LARGEST_COPY = 2**25
 _READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
 
 
@@ -180,16 +181,16 @@ def as_numbers(array: Array, name: str, columns: Any = None) -> Array:
         row, column = divmod(int((array.imag != 0).argmax()), array.shape[1])
         raise refusal(array[row, column], name, place(row, column, columns))
     if dtype.kind in "biuf" and dtype.newbyteorder("=") in _READABLE:
-        return _converted(array, dtype.newbyteorder("="))
+        return converted(array, dtype.newbyteorder("="), is_mapped(array))
     if dtype.kind == "f" or np.can_cast(dtype, np.float64):  # long double, bfloat16
         with np.errstate(over="ignore"):
-            return _converted(array, np.dtype(np.float64))
+            return converted(array, np.dtype(np.float64), is_mapped(array))
     raise refusal(array[0, 0], name, place(0, 0, columns))
 
 
-def _converted(array: Array, dtype: np.dtype[Any]) -> Array:
-    """A copy in this dtype. That of a large memory map goes to a temporary file."""
-    if array.size * dtype.itemsize <= 2**25 or not is_mapped(array):
+def converted(array: Array, dtype: np.dtype[Any], on_disk: bool) -> Array:
+    """A copy of a 2-D array in this dtype. With `on_disk`, a large one is a temporary file."""
+    if array.size * dtype.itemsize <= _LARGEST_COPY or not on_disk:
         return array.astype(dtype)
     from tempfile import TemporaryFile
 

@@ -11,6 +11,7 @@ from ._arrays import (
     as_array,
     as_numbers,
     check_shape,
+    converted,
     is_a,
     is_dask,
     is_mapped,
@@ -168,14 +169,19 @@ def _has_sparse_columns(frame: Any) -> bool:
     return all(is_a(t, "pandas", "SparseDtype") and t.fill_value == 0 for t in set(frame.dtypes))
 
 
-def read_weights(sample_weight: Any, n: int, first_row: int | None = None) -> Doubles:
+def read_weights(
+    sample_weight: Any, n: int, first_row: int | None = None, on_disk: bool = False
+) -> Doubles:
     """With `first_row`, the weights of one chunk: the caller checks the heaviest of all."""
     given = as_array(sample_weight, "sample_weight")
     if given.shape not in ((), (n,)):
         raise ValueError(f"sample_weight.shape == {given.shape}, expected {(n,)}.")
-    weights = as_numbers(given.reshape(-1, 1), "sample_weight")[:, 0].astype(np.float64, copy=False)
+    column = as_numbers(given.reshape(-1, 1), "sample_weight")
     if given.ndim == 0:
-        weights = np.full(n, weights[0])
+        column = np.broadcast_to(column, (n, 1))
+    if column.dtype != _FLOAT64 or not column.flags.c_contiguous:
+        column = converted(column, _FLOAT64, on_disk)
+    weights = column[:, 0]
     heaviest = weights.max()
     if not (weights.min() >= 0 and heaviest < np.inf):
         row = int(np.argmin((weights >= 0) & (weights < np.inf)))
@@ -185,7 +191,7 @@ def read_weights(sample_weight: Any, n: int, first_row: int | None = None) -> Do
         )
     if first_row is None:
         check_heaviest(heaviest)
-    return np.require(weights, requirements=["C", "A"])
+    return weights
 
 
 def check_heaviest(heaviest: float) -> None:
@@ -205,7 +211,7 @@ def read_data(X: Any, options: Options, sample_weight: Any = None, name: str = "
                 f"Sparse input supports the euclidean and cosine metrics, not {options.metric!r}."
             )
     if sample_weight is not None:
-        data.weights = read_weights(sample_weight, data.rows.n)
+        data.weights = read_weights(sample_weight, data.rows.n, on_disk=data.on_disk)
     if options.metric == "cosine":
         data.rows, factors = data.rows.normalized(thread_count(options.n_threads))
         if not factors.all():

@@ -44,7 +44,7 @@ class Part:
         n, d = self.data.rows.n, self.data.rows.stored_per_row
         if not self._batches_met:
             self._costs, self._nearest = np.full(n, np.inf), np.zeros(n, dtype=np.int32)
-        size = max(2**14, min(_BLOCK_VALUES // d, 2**20))
+        size = max(2**14, min(_BLOCK_VALUES // d, 2**18))
         for place in range(self._batches_met, len(batches)):
             offset = sum(map(len, batches[:place]))
             for first in range(0, n, size):

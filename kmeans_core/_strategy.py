@@ -37,15 +37,19 @@ class Strategy:
         self.p = options.power
         self.threads = team_size(data, k, options)
         self._one_pass = one_pass
+        # Cosine's factors, a sample's indices and the values behind a median need a place too.
+        extra_bytes = 16 * (rows.unit + (rows.stored_indices is not None) + (self.p != 2))
         if one_pass:
             self._room = 0
         elif data.on_disk:
-            self._room = rows.n * (_ON_DISK_BYTES_PER_ROW - _BOOKKEEPING_BYTES) + _ON_DISK_BYTES
+            spare = _ON_DISK_BYTES_PER_ROW - _BOOKKEEPING_BYTES - extra_bytes
+            self._room = max(0, rows.n * spare + _ON_DISK_BYTES)
         else:
             row_bytes = rows.stored_per_row * data.source.dtype.itemsize
             self._room = rows.n * (row_bytes + 64 - _BOOKKEEPING_BYTES)
         self._boxed = self._wants_boxes(k) and (
-            self._room >= rows.n * _BOX_BYTES or (one_pass and not data.on_disk)
+            # Boxes need their full size only while they are built, before any bookkeeping.
+            self._room >= rows.n * _BOX_BYTES or (not extra_bytes if data.on_disk else one_pass)
         )
         self.screen = self._make_screen(k)
 
