@@ -42,7 +42,11 @@ def parallel_centers(ask: Ask, k: int, options: Options, random: np.random.Rando
         return candidates[np.arange(k) % len(candidates)]
     small = Options(metric=options.metric, p=options.p, n_threads=options.n_threads, max_iter=20)
     engine = LocalEngine(read_data(candidates, small, shares / shares.max()), k, small)
-    return lloyd(engine, start_centers(engine, k, small, random), small).centers
+    fits = []
+    for _ in range(3 if k <= 200 else 1):  # luck matters with few clusters, and is cheap to retry
+        engine.restart()
+        fits.append(lloyd(engine, start_centers(engine, k, small, random), small))
+    return min(fits, key=lambda fit: fit.inertia).centers
 
 
 def _random_rows(n: int, k: int, weights: Doubles | None, random: np.random.RandomState) -> Indices:
