@@ -43,7 +43,9 @@ def optimal_centers(engine: LocalEngine, k: int, inertia: float) -> Array:
     if len(values) <= k:
         centers[: len(values), 0] = values
         return centers
-    cuts = _best_cuts(kernels.Segmenter(values, weights), len(values), k, max(inertia, _LOWEST))
+    bound = max(inertia, _LOWEST)
+    penalty = _guess_penalty(values, weights, k, bound)
+    cuts = _best_cuts(kernels.Segmenter(values, weights), k, bound, penalty).at
     sums = kernels.Sums(kernels.Rows(values[:, None]), weights, k, 1)
     sums.follow(np.repeat(np.arange(k, dtype=np.int32), np.diff(cuts)))
     sums.write_means(centers)
@@ -60,30 +62,46 @@ def _distinct(column: Doubles, weights: Doubles | None) -> tuple[Doubles, Double
         column[: len(order)] = column[order]
         column, weights = column[: len(order)], weights[order]
         del order
-    starts = np.flatnonzero(np.concatenate(([True], column[1:] != column[:-1])))
+    starts = _run_starts(column)
     if weights is None:
         return column[starts], np.diff(starts, append=len(column)).astype(np.float64)
     return column[starts], np.add.reduceat(weights, starts)
 
 
-def _best_cuts(segmenter: kernels.Segmenter, n: int, k: int, bound: float) -> Indices:
-    """Search for the penalty. `bound` is at least the optimum, so twice that is always enough."""
+def _run_starts(column: Doubles) -> Indices:
+    return np.flatnonzero(np.concatenate(([True], column[1:] != column[:-1])))
+
+
+def _guess_penalty(values: Doubles, weights: Doubles, k: int, bound: float) -> float:
+    """The penalty that suits a histogram of the values. It usually suits the values too."""
+    # In smooth data the cost falls as 1 / m^2, so the penalty that gives m is 2 cost / m ~ 1 / m^3.
+    penalty = 2 * bound / k
+    # Bins of 1/256 of the clusters' radius raise the optimum by under 1%.
+    with np.errstate(all="ignore"):
+        bins = _run_starts(np.floor(values * (256 * np.sqrt(weights.sum()) / np.sqrt(bound))))
+    if not k < len(bins) < len(values) // 4:
+        return penalty
+    histogram = kernels.Segmenter(values[bins], np.add.reduceat(weights, bins))
+    return min(max(_best_cuts(histogram, k, bound, penalty).penalty, _LOWEST), 2 * bound)
+
+
+def _best_cuts(segmenter: kernels.Segmenter, k: int, bound: float, penalty: float) -> _Cuts:
+    """Search for the penalty from a guess. Twice `bound` is above the optimum, and so enough."""
     fewer: _Cuts | None = None
     more: _Cuts | None = None
-    # In smooth data the cost falls as 1 / m^2, so the penalty that gives m is 2 cost / m ~ 1 / m^3.
-    penalty, on_chord = 2 * bound / k, False
+    on_chord = False
     while True:
         found = _Cuts(*segmenter.cut(penalty, 2 * bound + k * penalty), penalty)
         m = found.clusters
         if m <= k and _LOOSE * (tighter := max(found.cost, _LOWEST)) < bound:
-            return _best_cuts(segmenter, n, k, tighter)
+            return _best_cuts(segmenter, k, tighter, 2 * tighter / k)
         if m == k:
-            return found.at
-        is_new = (fewer.clusters if fewer else 0) < m < (more.clusters if more else n + 1)
+            return found
+        is_new = (fewer.clusters if fewer else 0) < m < (more.clusters if more else np.inf)
         if fewer and more and on_chord and not is_new:
-            return _splice(fewer.at, more.at, k)
+            return _Cuts(_splice(fewer.at, more.at, k), found.cost + (m - k) * penalty, penalty)
         fewer, more = (found, more) if m < k else (fewer, found)
-        penalty *= m * m * m / (k * k * k)
+        penalty *= m * m * m / (k * k * k)  # as for smooth data
         if fewer and more:
             # The chord's slope finds a number in between, or shows that all of them tie.
             is_wide = more.clusters - fewer.clusters > 12
@@ -92,6 +110,8 @@ def _best_cuts(segmenter: kernels.Segmenter, n: int, k: int, bound: float) -> In
                 penalty = (fewer.cost - more.cost) / (more.clusters - fewer.clusters)
         elif not is_new:
             penalty *= 16 if more else 1 / 16
+        if m > k:
+            bound = max(bound, found.penalty)  # the optimum is at least that, whatever was rounded
         penalty = min(penalty, 2 * bound)
 
 

@@ -105,6 +105,20 @@ def test_every_k_of_a_grid_where_many_numbers_of_clusters_tie():
         assert kmeans(X, k, refine=True, random_state=0).inertia == pytest.approx(best)
 
 
+@pytest.mark.parametrize("k", [7, 16, 23])
+def test_many_values_in_groups_that_tie(k):
+    """Ten equal grids, dense enough for a histogram to guess the penalty."""
+    grid = np.arange(30_000.0)
+    X = np.add.outer(1e6 * np.arange(10), grid).reshape(-1, 1)
+    result = kmeans(X, k, refine=True, random_state=0)
+    if k < 10:
+        best = 10 * (30_000**3 - 30_000) / 12 + (10 - k) * 15_000 * 1e12
+    else:
+        parts = np.bincount(np.arange(k) % 10)
+        best = (parts * ((30_000 / parts) ** 3 - 30_000 / parts) / 12).sum()
+    assert result.inertia == pytest.approx(best, rel=1e-12)
+
+
 def test_a_row_without_weight_gets_a_label_and_no_centre():
     X = [[0], [1], [10], [11], [1000]]
     result = kmeans(X, 2, sample_weight=[1, 1, 1, 1, 0], init=[[0], [1]], max_iter=1, refine=True)
