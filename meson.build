@@ -2,12 +2,15 @@ project(
   'kmeans-core', 'c', 'cython',
   version: '0.1.0',
   license: 'MIT',
-  meson_version: '>=1.3',
+  meson_version: '>=1.5',
   default_options: ['buildtype=release'],
 )
 
 py = import('python').find_installation(pure: false)
 cc = meson.get_compiler('c')
+if cc.get_id() == 'msvc'
+  error('kmeans-core needs the vector extensions of GCC or Clang. Install LLVM and set CC=clang-cl.')
+endif
 openmp = dependency('openmp', required: get_option('openmp'))
 numpy_include = run_command(
   py, '-c', 'import numpy; print(numpy.get_include())', check: true,
@@ -32,15 +35,30 @@ if host_machine.cpu_family() == 'x86_64'
   }
 endif
 
-modules = {'_machine': ['src/machine.pyx', ['-DKMEANS_CORE_VERSION="@0@"'.format(meson.project_version())]]}
+# clang-cl takes GCC's flags only behind a prefix.
+prefix = cc.get_id() == 'clang-cl' ? '/clang:' : ''
+sanitized = get_option('b_sanitize') != 'none'
+if sanitized
+  cython_args += ['-X', 'boundscheck=True,nonecheck=True']
+endif
+
+modules = {'_machine': ['src/machine.pyx', []]}
 foreach name, flags : builds
   modules += {'_kernels_' + name: ['src/kernels.pyx', flags]}
 endforeach
 
 foreach name, module : modules
+  flags = [
+    '-DKMEANS_CORE_VERSION="@0@"'.format(meson.project_version()),
+    '-DSANITIZED=@0@'.format(sanitized.to_int()),
+  ]
+  # vector.h redefines CYTHON_INLINE, so Clang would report every helper that Cython leaves unused.
+  foreach flag : c_args + module[1] + ['-Wno-unused-function']
+    flags += prefix + flag
+  endforeach
   py.extension_module(
     name, module[0],
-    c_args: c_args + module[1],
+    c_args: flags,
     cython_args: cython_args + ['--module-name', 'kmeans_core.' + name],
     include_directories: 'src',
     dependencies: openmp,
@@ -49,9 +67,14 @@ foreach name, module : modules
   )
 endforeach
 
-install_subdir(
-  'kmeans_core',
-  install_dir: py.get_install_dir(),
-  install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', '_dask/__pycache__', 'cli/__pycache__', 'plot/__pycache__'],
-)
+# Only source is installed: the folder may also hold caches, and modules built for development.
+sources = run_command(
+  py, '-c', '''
+import os, pathlib, sys
+os.chdir(sys.argv[1])
+for path in sorted(pathlib.Path("kmeans_core").rglob("*")):
+    if path.suffix in (".py", ".pyi", ".typed"):
+        print(path.as_posix())
+''', meson.project_source_root(), check: true,
+).stdout().split()
+py.install_sources(sources, preserve_path: true)

@@ -3,6 +3,9 @@
 cdef extern from "Python.h":
     int PyErr_CheckSignals()
 
+cdef extern from *:
+    bint SANITIZED    # set by meson.build
+
 cdef extern from "<time.h>" nogil:
     enum:
         TIME_UTC
@@ -80,6 +83,9 @@ cdef class Worker:
         NumPy supplies it: that brings huge pages, tracemalloc and MemoryError.
         """
         self.free(name)
+        if SANITIZED:
+            # No slack, so that an overrun of one byte shows.
+            return data_or_null(self.buffers.setdefault(name, new_array(size, cnp.NPY_UINT8)))
         buffer = self.buffers[name] = new_array(size + 2 * CACHE_LINE, cnp.NPY_UINT8)
         return <void*>((<size_t>data_or_null(buffer) | (CACHE_LINE - 1)) + 1)
 
