@@ -38,9 +38,6 @@ endif
 # clang-cl takes GCC's flags only behind a prefix.
 prefix = cc.get_id() == 'clang-cl' ? '/clang:' : ''
 sanitized = get_option('b_sanitize') != 'none'
-if sanitized
-  cython_args += ['-X', 'boundscheck=True,nonecheck=True']
-endif
 
 modules = {'_machine': ['src/machine.pyx', []]}
 foreach name, flags : builds

@@ -29,6 +29,11 @@ else:
 
 __all__ = ["info", "kernels", "thread_count"]
 
+if _machine.openmp_runtime() == "libomp":
+    # Wheels each carry a copy of libomp, and by default the second to start ends the process.
+    # That may be another library's, so the setting has to stay. scikit-learn does the same.
+    os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_machine.before_fork)
 
@@ -49,9 +54,9 @@ def cpu_quota(root: str = "/") -> float:
         controllers, _, group = entry.partition(":")[2].partition(":")
         if controllers and "cpu" not in controllers.split(","):
             continue
-        parts = group.split("/")
+        mount, parts = "cpu" if controllers else "", group.split("/")
         for depth in range(1, len(parts) + 1):
-            folder = f"{root}sys/fs/cgroup/{controllers}{'/'.join(parts[:depth])}/"
+            folder = f"{root}sys/fs/cgroup/{mount}{'/'.join(parts[:depth])}/"
             limit = _words(folder + "cpu.max") or [
                 *_words(folder + "cpu.cfs_quota_us"),
                 *_words(folder + "cpu.cfs_period_us"),

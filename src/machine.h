@@ -7,6 +7,7 @@
 #else
 #define OPENMP_VERSION 0
 #define omp_get_max_threads() 1
+#define omp_get_thread_limit() 1
 #endif
 
 #ifdef __clang__
@@ -25,6 +26,9 @@ static inline void release_thread_pool(void) {
 
 /* 0 for the baseline, 1 for AVX2 with FMA and F16C, 2 for AVX-512 F, DQ, BW, VL and VNNI. */
 #ifdef __x86_64__
+#ifdef _WIN32
+#include <intrin.h> /* declares a function __cpuid, so it cannot come after cpuid.h's macro */
+#endif
 #include <cpuid.h>
 #define HAS(value, bits) (((value) & (bits)) == (bits))
 static inline int vector_level(void) {

@@ -5,6 +5,7 @@ cdef extern from "machine.h":
     int OPENMP_VERSION
     const char* OPENMP_RUNTIME
     int omp_get_max_threads()
+    int omp_get_thread_limit()
     int vector_level()
     void release_thread_pool()
 
@@ -24,8 +25,8 @@ def openmp_runtime():
 
 
 def openmp_threads():
-    """What OMP_NUM_THREADS and threadpoolctl allow the calling thread."""
-    return omp_get_max_threads()
+    """What OMP_NUM_THREADS, OMP_THREAD_LIMIT and threadpoolctl allow the calling thread."""
+    return min(omp_get_max_threads(), omp_get_thread_limit())
 
 
 def before_fork():
