@@ -4,19 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._backend import info
+from ._choose_k import Choice, choose_k
 from ._functions import assign, kmeans, kmeans_plusplus
 from ._result import Clustering, Iteration
 
 if TYPE_CHECKING:
     from ._estimators import KMeans, MiniBatchKMeans, k_means
+    from ._isodata import ISODATA
     from ._storage import load
 
 __all__ = [
+    "ISODATA",
+    "Choice",
     "Clustering",
     "Iteration",
     "KMeans",
     "MiniBatchKMeans",
     "assign",
+    "choose_k",
     "info",
     "k_means",
     "kmeans",
@@ -26,6 +31,7 @@ __all__ = [
 
 # These load on first use, because the estimators import scikit-learn where it is installed.
 _MODULE_OF = {
+    "ISODATA": "._isodata",
     "KMeans": "._estimators",
     "MiniBatchKMeans": "._estimators",
     "k_means": "._estimators",

@@ -89,6 +89,17 @@ class Sums:
 class Minimizer:
     def __init__(self, sums: Sums, p: float, centers: Array, everywhere: bool) -> None: ...
 
+class Halver:
+    def __init__(
+        self,
+        ruler: Ruler,
+        labels: Labels,
+        weights: Doubles | None,
+        clusters: Indices,
+        halves: Doubles,
+        gains: Doubles,
+    ) -> None: ...
+
 class Seeder:
     def __init__(
         self, screen: Screen, boxes: Boxes | None, p: float, weights: Doubles | None, trials: int

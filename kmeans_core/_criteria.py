@@ -1,0 +1,181 @@
+"""Scores for the number of clusters. Each sees k = 1, 2, 3, ... in turn; higher is better."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ._backend import kernels
+from ._engine import LocalEngine
+from ._fit import draw_ranks
+from ._result import Clustering
+from ._types import Doubles
+
+_SILHOUETTE_ROWS = 2000
+
+
+class Criterion:
+    least_k = 2
+    look_ahead = 0  # how many larger k a score depends on
+
+    def __init__(self, engine: LocalEngine, random: np.random.RandomState) -> None:
+        self.n = count_rows(engine)
+        self.costs = [math.inf]  # the objective, by k
+        self.is_exact = False  # whether the last k gave each distinct row a centre
+
+    def see(self, clustering: Clustering) -> None:
+        """Take note of the next k, or of a better clustering for an earlier one."""
+        k = len(clustering.centers)
+        self.costs[k : k + 1] = [clustering.inertia]
+
+    def scores(self, ks: range) -> dict[int, float]:
+        raise NotImplementedError
+
+    def wants_more(self, k: int) -> bool:
+        """Whether there are signs of more than k groups, which no score up to k can show."""
+        return False
+
+
+def count_rows(engine: LocalEngine) -> int:
+    return engine.data.rows.n if engine.weights is None else int(np.count_nonzero(engine.weights))
+
+
+class Elbow(Criterion):
+    """How sharply the objective stops falling at k, over what rows without groups can show.
+
+    The k-th centre of k groups gains far more than any later one, whatever the groups' shape and
+    the number of columns. One cluster scores 1, and so wins where no bend stands out.
+    """
+
+    least_k = 1
+    look_ahead = 3
+    # Chance bends the curve by up to _CHANCE + _SAMPLING / sqrt(rows in a cluster), and the
+    # lattices that fit an evenly filled box by up to _LATTICE. All come from simulated data.
+    _CHANCE, _SAMPLING, _LATTICE = 1.3, 2.0, 3.0
+    _CLEAR = 4.0  # a score that chance does not reach
+    _FEW_DISTINCT = 40
+
+    def __init__(self, engine: LocalEngine, random: np.random.RandomState) -> None:
+        super().__init__(engine, random)
+        self._d = engine.data.rows.d
+        self._power = engine.strategy.p if engine.strategy.p < math.inf else 1
+
+    def scores(self, ks: range) -> dict[int, float]:
+        scores, ceiling = {}, math.inf
+        for k in reversed(ks):
+            if k == 1:
+                scores[k] = 1.0
+            elif k == len(self.costs) - 1:
+                # No later gain exists. A few repeated rows are groups; many are rounded values.
+                scores[k] = (self._FEW_DISTINCT / k) ** 2 / self._CHANCE if self.is_exact else 0.0
+            else:
+                # Where groups form groups of their own, the finest clear level wins.
+                scores[k] = min(score := self._score(k), ceiling)
+                if score >= self._CLEAR:
+                    ceiling = 0.99 * scores[k]
+        if len(ks) > 1 and self.wants_more(ks[-1]):
+            scores[ks[-1]] = max(scores[ks[-1]], 1.01)
+        return dict(reversed(scores.items()))
+
+    def _score(self, k: int) -> float:
+        costs, power = self.costs, self._power
+        later = costs[k + 1 : k + 1 + self.look_ahead]
+        before = costs[k - 1] - costs[k]
+        after = max((costs[k] - cost) / added for added, cost in enumerate(later, 1))
+        if before <= 0 or after <= 0:
+            return 0.0
+        # Rows spread evenly on a line bend the most without having groups: their cost is k^-power.
+        on_a_line = (1 - ((k - 1) / k) ** power) / (1 - (k / (k + 1)) ** power)
+        bend = min(before / after * ((k - 1) / k) ** power / on_a_line, 1e100)
+        bend **= 2 / power  # in the units of squares, for every metric
+        if bend < self._LATTICE and self._slope(1, k) * self._d * math.log(k) < math.log(1.1 * k):
+            bend = min(bend, 1.0)  # the clusters take up as much room as the whole did
+        distinct = len(costs) - 1 if self.is_exact else self.n
+        return float(bend / (self._CHANCE + self._SAMPLING * math.sqrt(k / distinct)))
+
+    def _slope(self, few: int, many: int) -> float:
+        """How fast the clusters' radius falls with k, in logarithms: 1 / d for a filled box."""
+        wide, narrow = (self.costs[k] / max(self.n - k, 1) for k in (few, many))
+        if not (wide and narrow):
+            return math.inf
+        return (math.log(wide) - math.log(narrow)) / (self._power * math.log(many / few))
+
+    def wants_more(self, k: int) -> bool:
+        """Whether the fall is speeding up beyond k, as it does on the way to an elbow."""
+        last = len(self.costs) - 1
+        start = min(k, last * 3 // 4)
+        if start < 2 or k == last or self.is_exact or self.n < 5 * last:
+            return False
+        gains = -np.diff(self.costs[start - 1 :])
+        if gains[-1] < gains.max() / 4:
+            return False  # the elbow is behind
+        return self._slope(start, last) > 1.3 * max(1 / self._d, self._slope(1, start)) + 0.06
+
+
+class CalinskiHarabasz(Criterion):
+    """The variance between the clusters over that within them."""
+
+    def scores(self, ks: range) -> dict[int, float]:
+        costs, n = self.costs, self.n
+        return {
+            k: (costs[1] - costs[k]) / costs[k] * (n - k) / (k - 1) if costs[k] else math.inf
+            for k in ks
+        }
+
+
+class Silhouette(Criterion):
+    """The mean silhouette of one sample of the rows, among themselves."""
+
+    def __init__(self, engine: LocalEngine, random: np.random.RandomState) -> None:
+        super().__init__(engine, random)
+        size = min(self.n, _SILHOUETTE_ROWS)
+        ranks = draw_ranks(self.n, size, random)
+        weights = engine.weights
+        self._sample = ranks if weights is None else np.flatnonzero(weights)[ranks]
+        self._weights = np.ones(size) if weights is None else weights[self._sample]
+        # The ruler, unlike `transform`, gives the same bits on every instruction set.
+        rows, p = engine.data.rows.take(self._sample), engine.strategy.p
+        ruler = kernels.Ruler(rows, p, engine.strategy.threads)
+        self._distances = np.empty((size, size))
+        for i, out in enumerate(self._distances):
+            ruler.aim(rows.take(np.array([i], np.intp)).dense(), as_given=True)
+            ruler.total_cost(None, None, out)
+            if p == 2 and not rows.unit:
+                np.sqrt(out, out=out)
+            elif not (rows.unit or p in (1, math.inf)):
+                out[:] = [cost ** (1 / p) for cost in out.tolist()]  # NumPy's varies with the CPU
+            out *= self._weights[i]
+        self._labels = np.full(size, -1)
+        self._totals: dict[int, Doubles] = {}  # each row's distances to a cluster's rows
+        self._scores: dict[int, float] = {}
+
+    def see(self, clustering: Clustering) -> None:
+        super().see(clustering)
+        labels, weights = clustering.labels[self._sample], self._weights
+        moved = labels != self._labels
+        for j in {*labels[moved].tolist(), *self._labels[moved].tolist()} - {-1}:
+            self._totals[j] = sum(
+                (self._distances[i] for i in np.flatnonzero(labels == j)), np.zeros(len(labels))
+            )
+        self._labels = labels
+        sizes = np.bincount(labels, weights)
+        own, other = np.zeros(len(labels)), np.full(len(labels), np.inf)
+        for j in np.flatnonzero(sizes).tolist():
+            inside = labels == j
+            np.copyto(own, self._totals[j], where=inside)
+            np.minimum(other, self._totals[j] / sizes[j], out=other, where=~inside)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            own /= sizes[labels] - weights
+            values = np.nan_to_num((other - own) / np.maximum(own, other))  # a lone row scores 0
+        self._scores[len(clustering.centers)] = float((values * weights).sum() / weights.sum())
+
+    def scores(self, ks: range) -> dict[int, float]:
+        return {k: self._scores[k] for k in ks}
+
+
+CRITERIA: dict[str, type[Criterion]] = {
+    "elbow": Elbow,
+    "silhouette": Silhouette,
+    "calinski_harabasz": CalinskiHarabasz,
+}

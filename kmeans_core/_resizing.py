@@ -1,0 +1,90 @@
+"""Changing the number of centres, for choose_k and ISODATA."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ._backend import kernels
+from ._engine import LocalEngine
+from ._lloyd import lloyd
+from ._options import Options
+from ._result import Clustering
+from ._types import Array, Doubles, Indices
+
+# Each k starts from the last, so what these iterations leave undone is carried on by the next k.
+_ITERATIONS = 8
+# A cluster's cut is worked out again once its weight has changed by this share.
+_STALE = 0.05
+
+
+def unwatched(options: Options) -> Options:
+    """The options for the steps of a search, which the caller does not see."""
+    return replace(options, history=False, callback=None, verbose=0, empty="relocate")
+
+
+def _brief(options: Options) -> Options:
+    return replace(unwatched(options), max_iter=_ITERATIONS, tol=0, stop="shift")
+
+
+def merged(centers: Array, weights: Doubles, a: int, b: int, unit: bool) -> Array:
+    """One centre for clusters a and b."""
+    share = weights[b] / (weights[a] + weights[b]) if weights[b] else 0
+    mean: Array = (1 - share) * centers[a] + share * centers[b]
+    return centers[a] if unit and not mean.any() else mean
+
+
+def halve(engine: LocalEngine, clusters: Indices) -> tuple[Doubles, Doubles]:
+    """Two centres for each of these clusters, and the fall in the sum of squares that they bring."""
+    rows, labeller = engine.data.rows, engine.labeller
+    halves, gains = np.empty((len(clusters), 2, rows.d)), np.empty(len(clusters))
+    kernels.Halver(labeller.ruler, labeller.search.labels, engine.weights, clusters, halves, gains)
+    if rows.unit:
+        # Rows of one direction differ by their rounding, and a zero mean has no direction.
+        noise = 16 * float(np.finfo(engine.data.dtype).eps) ** 2 * engine.sums.tally()[1][clusters]
+        gains[(gains <= noise) | ~halves.any(axis=2).all(axis=1)] = 0
+    return halves, gains
+
+
+def grow(engine: LocalEngine, options: Options) -> Iterator[Clustering]:
+    """Clusterings for k = 1, 2, 3, ..., each from the last by cutting the cluster that gains most.
+
+    It makes no random draw, and ends when no cluster holds two different rows. The next step
+    overwrites a clustering's labels.
+    """
+    options = _brief(options)
+    first = 0 if engine.weights is None else engine.weights.argmax()
+    centers = engine.data.rows.take(np.array([first], np.intp)).dense().astype(engine.data.dtype)
+    cuts, gains, weights_at_cut = {}, np.zeros(1), np.zeros(1)
+    while True:
+        yield lloyd(engine, centers, options)
+        weights = engine.sums.tally()[1]
+        stale = np.flatnonzero((abs(weights - weights_at_cut) > _STALE * weights) | (gains == 0))
+        halves, gains[stale] = halve(engine, stale)
+        weights_at_cut[stale] = weights[stale]
+        for j, pair in zip(stale.tolist(), halves, strict=True):
+            cuts[j] = pair.astype(centers.dtype)
+        best = int(gains.argmax())
+        if not gains[best] > 0:
+            return
+        centers = np.concatenate((centers, cuts[best][1:]))
+        centers[best], gains[best] = cuts[best][0], 0
+        gains, weights_at_cut = np.append(gains, 0), np.append(weights_at_cut, 0)
+
+
+def shrink(engine: LocalEngine, centers: Array, options: Options) -> Iterator[Clustering]:
+    """As `grow`, but from these centres downwards, by merging the pair that costs least."""
+    options, centers = _brief(options), centers.copy()
+    while True:
+        yield lloyd(engine, centers, options)
+        if len(centers) == 1:
+            return
+        weights = engine.sums.tally()[1]
+        mergers = kernels.Mergers(engine.labeller.ruler, weights)
+        a = int(mergers.prices.argmin())
+        b = int(mergers.partners[a])
+        centers = centers.copy()
+        centers[b] = merged(centers, weights, b, a, engine.data.rows.unit)
+        centers = np.delete(centers, a, axis=0)

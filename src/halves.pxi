@@ -1,0 +1,193 @@
+# The best way to cut a cluster in two: across its main axis, at the place that lowers the sum of
+# squares most. The geometry is Euclidean for every metric, since Lloyd's iterations follow. The
+# bits depend on the cluster's rows, in order, and its centre.
+
+cdef enum:
+    AXIS_ROUNDS = 3
+    CUT_PLACES = 64
+
+ctypedef struct Members:
+    const Py_ssize_t* rows
+    double* along    # each row's place on the axis
+    Py_ssize_t count
+    const double* center
+
+
+@cython.final
+cdef class Halver(Worker):
+    cdef Ruler ruler
+    cdef const double* weights
+    cdef Py_ssize_t* ends       # by cluster, in `rows`
+    cdef Py_ssize_t* rows
+    cdef Py_ssize_t* clusters
+    cdef double* along
+    cdef double* scratch
+    cdef double* halves
+    cdef double* gains
+
+    def __init__(self, Ruler ruler, cnp.ndarray labels, weights, cnp.ndarray clusters,
+                 cnp.ndarray halves, cnp.ndarray gains):
+        """Cut each of the intp `clusters`, about the ruler's centres.
+
+        The float64 outputs follow `clusters`: the means of the two halves, and the fall in the sum
+        of squares. A cluster that cannot be cut has a gain of zero.
+        """
+        cdef Py_ssize_t i, place, total = 0, count = len(clusters), n = ruler.rows.n
+        cdef const int* label = <int*>data_or_null(labels)
+        self.ruler, self.threads, self.weights = ruler, ruler.threads, <double*>data_or_null(weights)
+        self.clusters = <Py_ssize_t*>data_or_null(clusters)
+        self.halves, self.gains = <double*>data_or_null(halves), <double*>data_or_null(gains)
+        cdef Py_ssize_t* sizes = <Py_ssize_t*>self.zeros("sizes", 24 * ruler.k)
+        cdef Py_ssize_t* wanted = sizes + ruler.k
+        self.ends = wanted + ruler.k
+        for place in range(count):
+            wanted[self.clusters[place]] = True
+        self.rows = <Py_ssize_t*>self.allocate("rows", 8 * (n + 1))
+        # List the wanted rows without a branch, and then sort only those by cluster.
+        cdef Py_ssize_t* listed = self.rows
+        for i in range(n):
+            listed[total] = i
+            total += wanted[label[i]] & (not self.weights or self.weights[i] > 0)
+        for i in range(total):
+            sizes[label[listed[i]]] += 1
+        i = 0
+        for place in range(count):
+            self.ends[self.clusters[place]] = i
+            i += sizes[self.clusters[place]]
+        self.rows = <Py_ssize_t*>self.allocate("sorted", 8 * total)
+        for i in range(total):
+            self.rows[self.ends[label[listed[i]]]] = listed[i]
+            self.ends[label[listed[i]]] += 1
+        self.along = <double*>listed
+        self.scratch = <double*>self.allocate("scratch", 24 * self.threads * scratch_size(ruler.d))
+        self.run(<Task>Halver.halve, count, total * (60 + 2 * ruler.rows.stored_per_row))
+
+    cdef inline double weight(self, Py_ssize_t i) noexcept nogil:
+        return self.weights[i] if self.weights else 1
+
+    cdef void halve(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t j = self.clusters[task], d = self.ruler.d, m, column, far = 0
+        cdef Py_ssize_t start = self.ends[self.clusters[task - 1]] if task else 0
+        cdef Members members = Members(
+            self.rows + start, self.along + start, self.ends[j] - start, self.ruler.center(j))
+        cdef double* axis = self.scratch + 3 * thread * scratch_size(d)
+        cdef double* total = axis + scratch_size(d)
+        cdef double* half = self.halves + 2 * task * d
+        cdef double cost, largest = 0, cut, apart = 0
+        cdef double side_weights[2]
+        cdef int side, _round
+        self.gains[task] = 0
+        for column in range(d):
+            half[column] = half[d + column] = members.center[column]
+        for m in range(members.count):
+            cost = self.ruler.cost(members.rows[m], j, thread)
+            if cost > largest:
+                largest, far = cost, m
+        if largest == 0 or members.count < 2:
+            return
+        # Power iterations, from the farthest row.
+        members.along[far] = 1
+        self.combine(Members(members.rows + far, members.along + far, 1, members.center), axis, total)
+        for _round in range(AXIS_ROUNDS):
+            self.project(members, axis, total)
+            self.combine(members, axis, total)
+        self.project(members, axis, total)
+        cut = self.best_cut(members)
+        for m in range(members.count):
+            members.along[m] = members.along[m] > cut
+        for side in range(2):
+            side_weights[side] = self.combine(members, axis, total)
+            if side_weights[side] == 0:
+                return
+            for column in range(d):
+                half[side * d + column] += axis[column]
+            for m in range(members.count):
+                members.along[m] = 1 - members.along[m]
+        for column in range(d):
+            apart += (half[column] - half[d + column]) * (half[column] - half[d + column])
+        self.gains[task] = apart / (1 / side_weights[0] + 1 / side_weights[1])
+
+    cdef double combine(self, Members members, double* out, double* scratch) noexcept nogil:
+        """The mean of the rows' offsets from the centre, each times its `along`.
+
+        Returns the divisor, which is the weighted sum of |along|.
+        """
+        cdef const Table* table = self.ruler.table
+        cdef Py_ssize_t m, s, at, d = table.d
+        cdef double factor, signed_total = 0, total = 0
+        cdef SparseRow sparse
+        cdef Row row
+        memset(out, 0, 8 * self.ruler.width)
+        for m in range(members.count):
+            factor = members.along[m] * self.weight(members.rows[m])
+            signed_total, total = signed_total + factor, total + fabs(factor)
+            if table.starts:
+                sparse = fetch_sparse(table, members.rows[m])
+                for s in range(sparse.count):
+                    out[sparse.columns[s]] += factor * sparse_value(table, sparse, s)
+                continue
+            row = fetch(table, members.rows[m], scratch)
+            for s in range(pieces(d, DLANES)):
+                at = s * DLANES
+                vd_at(out + at)[0] = vd_at(out + at)[0] + vd_all(factor) * (
+                    read_vector(row, at, d) - vd_at(members.center + at)[0])
+        for at in range(d if total else 0):
+            out[at] = (out[at] - signed_total * members.center[at] if table.starts else out[at]) / total
+        return total
+
+    cdef void project(self, Members members, double* axis, double* scratch) noexcept nogil:
+        """Set `along`, in a unit that keeps it within [-1, 1]."""
+        cdef const Table* table = self.ruler.table
+        cdef Py_ssize_t m, s, at, d = table.d
+        cdef double along, origin = 0, largest = 1e-300
+        cdef vd totals[PARTS]
+        cdef SparseRow sparse
+        cdef Row row
+        cdef int part
+        for at in range(d if table.starts else 0):
+            origin += members.center[at] * axis[at]
+        for m in range(members.count):
+            if table.starts:
+                sparse, along = fetch_sparse(table, members.rows[m]), -origin
+                for s in range(sparse.count):
+                    along += axis[sparse.columns[s]] * sparse_value(table, sparse, s)
+            else:
+                prefetch_row(table, members.rows[min(m + 8, members.count - 1)])
+                row = fetch(table, members.rows[m], scratch)
+                clear_chunk(totals)
+                for s in range(pieces(d, CHUNK)):
+                    for part in range(PARTS):
+                        at = s * CHUNK + part * DLANES
+                        totals[part] = totals[part] + vd_at(axis + at)[0] * (
+                            read_vector(row, at, d) - vd_at(members.center + at)[0])
+                along = sum_chunk(totals)
+            members.along[m], largest = along, max(largest, fabs(along))
+        for m in range(members.count):
+            members.along[m] *= 1 / largest
+
+    cdef double best_cut(self, Members members) noexcept nogil:
+        """The best of evenly spaced places on the axis, from a histogram."""
+        cdef double weights[CUT_PLACES + 1]
+        cdef double sums[CUT_PLACES + 1]
+        cdef double weight, weight_below = 0, sum_below = 0, total_weight = 0, total = 0
+        cdef double apart, gain, best = 0, cut = 0
+        cdef Py_ssize_t m, place
+        memset(weights, 0, sizeof(weights))
+        memset(sums, 0, sizeof(sums))
+        for m in range(members.count):
+            weight = self.weight(members.rows[m])
+            if not fabs(members.along[m]) <= 1.5:    # an overflow
+                return 0
+            place = <Py_ssize_t>((members.along[m] + 1) * (CUT_PLACES // 2))
+            weights[place] += weight
+            sums[place] += weight * members.along[m]
+        for place in range(CUT_PLACES + 1):
+            total_weight, total = total_weight + weights[place], total + sums[place]
+        for place in range(CUT_PLACES):
+            weight_below, sum_below = weight_below + weights[place], sum_below + sums[place]
+            if 0 < weight_below < total_weight:
+                apart = sum_below / weight_below - (total - sum_below) / (total_weight - weight_below)
+                gain = apart * apart * weight_below * (total_weight - weight_below)
+                if gain > best:
+                    best, cut = gain, (place + 1.0) / (CUT_PLACES // 2) - 1
+        return cut
