@@ -76,7 +76,15 @@ def memmap(args: argparse.Namespace) -> None:
                 f"{mapped.seconds / copy.seconds:.2f}x",
             ]
             peak = f"{mapped.peak_bytes / 2**20:.0f} MiB"
-            lines.append([init, str(mapped.n_iter), *times, peak, "yes" if same else "NO"])
+            lines.append(
+                [
+                    init.replace("|", r"\|"),
+                    str(mapped.n_iter),
+                    *times,
+                    peak,
+                    "yes" if same else "NO",
+                ]
+            )
     header = ["init", "iterations", "in memory", "mapped", "ratio", "peak, mapped", "same bits"]
     print(report.table(header, lines))
 

@@ -69,9 +69,9 @@ def read_chunks(X: Any) -> Chunks:
         row_bytes = example.nbytes if isinstance(X._meta, np.ndarray) else 0
         blocks = _join(X.to_delayed().ravel().tolist(), X.chunks[0])
         return Chunks(blocks, X.shape[1], read_data(example, Options()).dtype, None, row_bytes)
-    if not is_a(X, "dask.dataframe", "DataFrame", "Series"):
+    if not is_a(X, "dask.dataframe", "DataFrame"):
         raise ValueError(f"X must be a Dask array or DataFrame, not a {type(X).__name__}.")
-    check_shape((1, *X._meta.shape[1:]), "X")
+    check_shape((1, len(X.columns)), "X")
     try:
         dtype = read_data(X._meta_nonempty.head(1), Options()).dtype
     except (TypeError, ValueError):
