@@ -29,7 +29,7 @@ from ._types import Array, Doubles
 _NUDGE, _DRIFT = 0.125, 3
 # What a try costs before Lloyd's loop takes over, and likewise seeding, in iterations.
 _OVERHEAD = 10
-# The failed tries that end a round: few where the local search follows.
+# The failed tries that end a round: few where the local search follows, or k is small.
 _PATIENCE, _PATIENCE_ALONE = 5, 25
 # Small data may take this much work, though it is many times its plain fit. Each is some tens of
 # milliseconds: the first in rows x columns x centres, the second in rows x columns.
@@ -50,8 +50,9 @@ def refine(
                 search.attempt(optimal_centers(engine, k, plain.inertia))
             return search.result("optimal")
     passes = _local_passes(engine, k)
+    patience = _PATIENCE if passes else min(2 * k + 1, _PATIENCE_ALONE)
     for _ in steps(range(options.refine if k > 1 else 0), "Refining", options.verbose):
-        _move_centers(search, plain.n_iter, _PATIENCE if passes else _PATIENCE_ALONE, random)
+        _move_centers(search, plain.n_iter, patience, random)
         if passes and not search.is_over:
             with search.trial():
                 search.attempt(_search_locally(engine, search.best, passes, random))
