@@ -18,7 +18,7 @@ numpy_include = run_command(
 
 # No fused multiply-add unless the code asks for one: results must not depend on the CPU.
 c_args = [
-  '-ffp-contract=off', '-fno-strict-aliasing', '-fno-math-errno', '-fwrapv',
+  '-ffp-contract=off', '-fno-strict-aliasing', '-fno-math-errno', '-fno-tree-slp-vectorize',
   '-I' + numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION',
 ]
 cython_args = [
@@ -28,7 +28,7 @@ cython_args = [
 
 builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt']
+  avx2 = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt', '-mprfchw']
   builds += {
     'avx2': avx2,
     'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mavx512vnni'],

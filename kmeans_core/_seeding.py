@@ -76,7 +76,7 @@ def plusplus_rows(
     seeder.start(first)
     chosen = [first] * k  # which stays where the rows have run out
     for place in steps(range(1, k), "Seeding", verbose):
-        row = seeder.add(draws[1 + (place - 1) * trials : 1 + place * trials])
+        row = seeder.add(draws[1 + (place - 1) * trials : 1 + place * trials], place == k - 1)
         if row < 0:
             break
         chosen[place] = row

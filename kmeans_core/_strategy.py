@@ -109,8 +109,10 @@ class Strategy:
     def _groups_wanted(self, k: int) -> int:
         if self.rows.sparse or self.rows.n < 1000:
             return 1
-        size = 16 if self.rows.d >= 256 else 32
-        return max(1, k // size) if k >= 3 * size else 1
+        if k < 48 and self.rows.d >= 8 * k:
+            return k  # the bounds are short beside the row that they may spare
+        size = 16 if self.rows.d >= 512 else 32 if self.rows.d >= 96 else 64
+        return max(1, k // size) if k >= 4 * size else 1
 
     def _group(self, centers: Array) -> tuple[Labels, Labels] | None:
         groups = min(self._groups_wanted(len(centers)), self._room // (4 * self.rows.n) - 1)

@@ -6,7 +6,7 @@
 # that group's bound is not above its upper bound.
 
 cdef enum:
-    LARGEST_BLOCK = 2048
+    MOST_RELATED = 96    # centres, for relate_centers
 
 ctypedef struct Block:
     # One thread's workspace for a block of rows, which are named by their offset in it.
@@ -22,6 +22,22 @@ ctypedef struct Block:
     int count, actives
 
 
+cdef inline void store_lanes(const Tile* t, void* by_row, const void* by_lane,
+                             size_t tiles_apart) noexcept nogil:
+    """Write one word for each row of the tile, into an array whose tiles are so far apart."""
+    cdef uint32_t r = t.offsets[0]
+    cdef int lane
+    if t.count == TILE and r % TILE == 0 and <uint32_t>t.offsets[TILE - 1] < r + TILE:
+        memcpy(<int*>by_row + r * tiles_apart, by_lane, 4 * TILE)
+        return
+    for lane in range(t.count):
+        r = t.offsets[lane]
+        if tiles_apart > 1:
+            (<int*>by_row)[(r - r % TILE) * tiles_apart + r % TILE] = (<const int*>by_lane)[lane]
+        else:
+            (<int*>by_row)[r] = (<const int*>by_lane)[lane]
+
+
 @cython.final
 cdef class Bounds(Search):
     cdef int groups
@@ -32,6 +48,15 @@ cdef class Bounds(Search):
     cdef float* lower
     cdef float* moves     # by centre, rounded up
     cdef float* group_moves
+    cdef bint every_row
+    cdef double break_even    # groups in doubt per row, beyond which meeting them all is cheaper
+
+    # With one group, a single far centre that jumps would undo every bound. So each centre also
+    # notes the longest move among the centres near it, and how far away the others are.
+    cdef float* near_moves
+    cdef float* nearest_gaps
+    cdef float* far_gaps
+
     cdef int* scratch
     cdef Py_ssize_t scratch_ints
     cdef object group_centers
@@ -43,7 +68,7 @@ cdef class Bounds(Search):
         int32 start of each group in them, with k at the end; or None for a single group.
         """
         Search.__init__(self, screen, ruler, labels)
-        self.group_centers = group_centers
+        self.group_centers, self.passes, self.share = group_centers, 8, 0.35
 
     def label(self, cnp.ndarray centers):
         if len(centers) != self.k:
@@ -61,7 +86,12 @@ cdef class Bounds(Search):
         memset(self.lower + (padded - TILE) * self.groups, 0, 4 * TILE * self.groups)
         self.moves = <float*>self.zeros("moves", 4 * (round_up(k, TILE) + self.groups))
         self.group_moves = self.moves + round_up(k, TILE)
-        self.members = <int*>self.allocate("groups", 4 * (2 * k + self.groups + 1))
+        self.near_moves = NULL
+        if self.groups == 1 and k <= MOST_RELATED and 16 * k * k * self.ruler.d <= self.n * self.ruler.rows.stored_per_row:
+            self.near_moves = <float*>self.zeros("relations", 12 * MOST_RELATED)
+            self.nearest_gaps = self.near_moves + MOST_RELATED
+            self.far_gaps = self.near_moves + 2 * MOST_RELATED
+        self.members = <int*>self.allocate("groups", 4 * (2 * k + self.groups + TILE))
         self.group_of, self.starts = self.members + k, self.members + 2 * k
         if grouping is None:
             self.starts[0], self.starts[1] = 0, k
@@ -78,8 +108,9 @@ cdef class Bounds(Search):
     cdef int sweep(self, Py_ssize_t k) except -1:
         cdef Py_ssize_t j
         cdef float move
+        cdef double visit
         if self.fresh:
-            self.plan_blocks(LARGEST_BLOCK)
+            self.plan_blocks(8192 if self.groups == 1 else max(1024, min(1 << 19, 4096 * self.ruler.d) // self.ruler.d))
             self.scratch_ints = 4 * (self.block + TILE) + round_up(self.groups + TILE, TILE)
             self.scratch = <int*>self.allocate("scratch", 4 * self.threads * self.scratch_ints)
         else:
@@ -88,12 +119,42 @@ cdef class Bounds(Search):
                 move = min(self.screen.scale * (self.ruler.moves[j] + self.ruler.resolution), 1e38)
                 self.moves[j] = move = move * (1 + 4 * UNIT) + FLOOR * UNIT
                 self.group_moves[self.group_of[j]] = max(self.group_moves[self.group_of[j]], move)
-            if self.groups > 1:
-                self.screen.expect_holds(self.block)
+            self.relate_centers()
+        # A visit pays for gathering the row, and for the list. The first visit tightens the upper
+        # bound, which tends to clear a third of the doubts.
+        visit = 25 + 8 * self.screen.pair_cycles
+        self.break_even = 0 if self.groups == k else min(self.groups, 1.5 * (visit + k * self.screen.pair_cycles + 2 * self.groups) / (
+            visit + k * self.screen.pair_cycles / self.groups)) * 0.9
+        self.every_row = self.screen.begin_pass(BY_ROW) or self.fresh
+        if self.groups > 1 and not self.every_row:
+            self.screen.expect_holds(self.block)
         self.run(<Task>Bounds.update_block, pieces(self.n, self.block),
                  self.n * self.row_cycles() * (1 if self.fresh else 0.3))
-        self.screen.saw_all_rows()
+        self.screen.end_pass()
         return 0
+
+    cdef void relate_centers(self) noexcept:
+        """Fill `near_moves`, `nearest_gaps` and `far_gaps`, where they are kept."""
+        cdef Py_ssize_t a, j, k = self.ruler.k
+        cdef float gaps[MOST_RELATED * MOST_RELATED]
+        cdef float gap, nearest, far, move
+        if not self.near_moves:
+            return
+        for a in range(k):
+            for j in range(a):
+                gap = min(self.screen.scale * self.ruler.gap(a, j), 1e38)
+                gaps[a * k + j] = gaps[j * k + a] = gap * (1 - 4 * UNIT) - FLOOR
+        for a in range(k):
+            nearest, far, move = INFINITY, INFINITY, 0
+            gaps[a * k + a] = INFINITY
+            for j in range(k):
+                nearest = min(nearest, gaps[a * k + j])
+            for j in range(k):
+                if gaps[a * k + j] <= 3 * fabs(nearest):
+                    move = max(move, self.moves[j])
+                else:
+                    far = min(far, gaps[a * k + j])
+            self.near_moves[a], self.nearest_gaps[a], self.far_gaps[a] = move, min(nearest, 1e38), min(far, 1e38)
 
     cdef void update_block(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Py_ssize_t first = index * self.block, room = self.block + TILE, doubts
@@ -106,21 +167,18 @@ cdef class Bounds(Search):
         b.active = self.scratch + thread * self.scratch_ints
         b.visitors, b.home, b.ends = b.active + room, b.active + 2 * room, b.active + 4 * room
         b.nearest = <float*>b.active + 3 * room
-        if self.fresh or (b.tile.store and not b.tile.stored):
-            # The second case: a new precision has emptied the screen's cache.
-            b.actives = b.count
-            for r in range(b.count):
-                b.active[r] = r
-            self.meet_all(&b)
-            return
-        doubts = self.loosen(&b)
-        # Lists cost more than they save when nearly all groups are in doubt.
-        if doubts >= 0.9 * b.actives * self.groups:
-            self.meet_all(&b)
-        else:
+        doubts = 0 if self.every_row else self.loosen(&b)
+        if not self.every_row and doubts < self.break_even * b.actives:
             self.screen.hold(b.tile, b.active, b.actives)
             self.meet_own_group(&b)
             self.meet_other_groups(&b)
+            return
+        # Whole tiles are cheaper by the row than a list, and renew more bounds.
+        if self.every_row or b.actives > 0.75 * b.count:
+            b.actives = b.count
+            for r in range(b.count):
+                b.active[r] = r
+        self.meet_all(&b)
 
     cdef inline float* lower_of(self, Block* b, size_t r, int g) noexcept nogil:
         return b.lower + (r // TILE * self.groups + g) * TILE + r % TILE
@@ -145,6 +203,8 @@ cdef class Bounds(Search):
             lower, active, present = <vf*>self.lower_of(b, r, 0), 0, self.present(b, r)
             for g in range(groups):
                 bound = (lower[g * VECTORS] - vf_all(group_moves[g])) * vf_all(1 - 4 * UNIT)
+                if self.near_moves:
+                    bound = vf_max(self.by_neighbors(lower[0], upper, b.labels + r), bound)
                 lower[g * VECTORS] = bound
                 lanes = at_most(bound, upper) & present
                 active |= lanes
@@ -153,6 +213,13 @@ cdef class Bounds(Search):
             actives += count_bits(active)
         b.actives = actives
         return doubts
+
+    cdef inline vf by_neighbors(self, vf lower, vf upper, const int* labels) noexcept nogil:
+        """A new lower bound: a centre at `gap` from a row's own is at least gap - upper away."""
+        cdef int k = self.ruler.k
+        cdef vf bound = vf_min(lower - look_up(self.near_moves, k, labels),
+                               look_up(self.far_gaps, k, labels) - upper)
+        return vf_max(bound, look_up(self.nearest_gaps, k, labels) - upper) * vf_all(1 - 4 * UNIT)
 
     cdef inline void bound_others(self, Tile* t, vf* out) noexcept nogil:
         """After judge(): a lower bound for all the centres of the list but the winner."""
@@ -165,16 +232,15 @@ cdef class Bounds(Search):
         cdef Tile* t = b.tile
         cdef vf others[VECTORS]
         cdef vf bounds[VECTORS]
-        cdef int tile, g, v, place, lane, r
+        cdef int tile, g, v, place, lane
         for tile in range(pieces(b.actives, TILE)):
             self.screen.load(t, b.active + tile * TILE, b.actives - tile * TILE)
             self.screen.judge(t, self.members, self.ruler.k, NULL)
             self.bound_others(t, others)
+            store_lanes(t, b.labels, t.labels, 1)
+            store_lanes(t, b.upper, t.upper, 1)
             if self.groups == 1:
-                for lane in range(t.count):
-                    r = t.offsets[lane]
-                    b.labels[r], b.upper[r] = t.labels[lane], (<float*>t.upper)[lane]
-                    b.lower[r] = (<float*>others)[lane]
+                store_lanes(t, b.lower, others, 1)
                 continue
             for g in range(self.groups):
                 for v in range(VECTORS):
@@ -186,18 +252,12 @@ cdef class Bounds(Search):
                     bounds[v] = lower_bound(&self.screen.errors, t, v, bounds[v])
                 self.store_bounds(b, g, bounds)
             for lane in range(t.count):
-                r = t.offsets[lane]
-                b.labels[r], b.upper[r] = t.labels[lane], (<float*>t.upper)[lane]
-                self.lower_of(b, r, self.group_of[t.labels[lane]])[0] = (<float*>others)[lane]
+                g = self.group_of[t.labels[lane]]
+                self.lower_of(b, t.offsets[lane], g)[0] = (
+                    INFINITY if self.starts[g + 1] - self.starts[g] == 1 else (<float*>others)[lane])
 
     cdef inline void store_bounds(self, Block* b, int g, const vf* bounds) noexcept nogil:
-        cdef Tile* t = b.tile
-        cdef int lane
-        if t.count == TILE and t.offsets[0] % TILE == 0 and t.offsets[TILE - 1] < t.offsets[0] + TILE:
-            memcpy(self.lower_of(b, t.offsets[0], g), bounds, 4 * TILE)
-        else:
-            for lane in range(t.count):
-                self.lower_of(b, t.offsets[lane], g)[0] = (<float*>bounds)[lane]
+        store_lanes(b.tile, b.lower + g * TILE, bounds, self.groups)
 
     cdef void meet_own_group(self, Block* b) noexcept nogil:
         """The winner there is usually the label, and its distance is a tight upper bound."""
@@ -205,7 +265,7 @@ cdef class Bounds(Search):
         cdef vf others[VECTORS]
         cdef vf nearest[VECTORS]
         cdef const int* centers
-        cdef int a, r, g, v, lane, done = 0
+        cdef int a, r, g, v, done = 0
         memset(b.ends, 0, 4 * (self.groups + 1))
         for a in range(b.actives):
             r = b.active[a]
@@ -226,10 +286,9 @@ cdef class Bounds(Search):
                 for v in range(VECTORS):
                     nearest[v] = lower_bound(&self.screen.errors, t, v, t.best[v])
                 self.store_bounds(b, g, others)
-                for lane in range(t.count):
-                    r = t.offsets[lane]
-                    b.labels[r], b.upper[r] = t.labels[lane], (<float*>t.upper)[lane]
-                    b.nearest[r] = (<float*>nearest)[lane]
+                store_lanes(t, b.labels, t.labels, 1)
+                store_lanes(t, b.upper, t.upper, 1)
+                store_lanes(t, b.nearest, nearest, 1)
                 done += t.count
 
     cdef void meet_other_groups(self, Block* b) noexcept nogil:
@@ -255,7 +314,8 @@ cdef class Bounds(Search):
         cdef vf nearest[VECTORS]
         cdef vf others[VECTORS]
         cdef float* old_group
-        cdef uint32_t lanes = 0
+        cdef Contest contest
+        cdef uint32_t rest, lanes = 0
         cdef int v, lane, r
         for lane in range(TILE):
             (<float*>limit)[lane] = b.upper[t.offsets[lane]]
@@ -265,22 +325,29 @@ cdef class Bounds(Search):
             lanes |= at_most(nearest[v], limit[v]) << (v * LANES)
         self.store_bounds(b, g, nearest)
         lanes &= used_lanes(t.count)
-        if lanes:
-            self.bound_others(t, others)
+        if lanes == 0:
+            return
+        self.bound_others(t, others)
+        contest.count, contest.unmeasured, rest = 0, lanes, lanes
+        while rest:
+            lane = lowest_bit(rest)
+            rest &= rest - 1
+            r = t.offsets[lane]
+            if not (<float*>t.upper)[lane] < b.nearest[r]:
+                enter(&contest, t, lane, b.labels[r])
+                enter(&contest, t, lane, t.labels[lane])
+        if contest.count:
+            self.screen.settle(t, &contest)
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
             r = t.offsets[lane]
-            if (<float*>t.upper)[lane] < b.nearest[r] or self.wins(t, lane, b.labels[r]):
+            if t.labels[lane] != b.labels[r]:
                 old_group = self.lower_of(b, r, self.group_of[b.labels[r]])
                 old_group[0] = min(old_group[0], b.nearest[r])
                 self.lower_of(b, r, g)[0] = (<float*>others)[lane]
                 b.labels[r], b.nearest[r] = t.labels[lane], (<float*>nearest)[lane]
                 b.upper[r] = min(b.upper[r], (<float*>t.upper)[lane])
-
-    cdef bint wins(self, Tile* t, int lane, int rival) noexcept nogil:
-        cdef Py_ssize_t i = t.first + t.offsets[lane]
-        t.references += 2
-        return self.ruler.nearer(
-            i, t.labels[lane], self.ruler.cost(i, t.labels[lane], t.thread),
-            rival, self.ruler.cost(i, rival, t.thread), t.thread)
+            if not contest.unmeasured >> lane & 1:
+                # The ruler's answer is a much tighter bound, which spares later groups a contest.
+                b.nearest[r], b.upper[r] = self.screen.bracket(contest.costs[lane])

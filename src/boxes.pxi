@@ -212,7 +212,7 @@ cdef class BoxSearch(Search):
 
     cdef int sweep(self, Py_ssize_t k) except -1:
         if self.fresh:
-            self.room = round_up(k + TILE, TILE)
+            self.room = round_up(k, TILE) + TILE
             self.scratch = <int*>self.allocate("scratch", 16 * self.threads * self.room)
         return self.run(<Task>BoxSearch.label_task, self.boxes.n_tasks, 2 * self.n)
 

@@ -29,24 +29,13 @@ cdef inline vi pack_pair(vi low, vi high) noexcept nogil:
     return (low & vi_all(0xffff)) | shift_left(high, 16)
 
 
-cdef inline void stage_as(Row row, Kind kind, const double* origin, double scale, Py_ssize_t d,
-                          float* out) noexcept nogil:
-    cdef Py_ssize_t part
-    row.kind = kind
-    for part in range(pieces(d, DLANES)):
-        store_floats(out + part * DLANES,
-                     (read_unmasked(row, part * DLANES) - vd_at(origin)[part]) * vd_all(scale))
-
-
 cdef inline void stage(Row row, const double* origin, double scale, Py_ssize_t d,
                        float* out) noexcept nogil:
     """A row in the screen's units, as floats: each within 1.01 u of its true value."""
-    if row.kind == FLOAT64:
-        stage_as(row, FLOAT64, origin, scale, d, out)
-    elif row.kind == FLOAT32:
-        stage_as(row, FLOAT32, origin, scale, d, out)
-    else:
-        stage_as(row, row.kind, origin, scale, d, out)
+    cdef Py_ssize_t part
+    for part in range(pieces(d, DLANES)):
+        store_floats(out + part * DLANES,
+                     (read_unmasked(row, part * DLANES) - vd_at(origin)[part]) * vd_all(scale))
 
 
 cdef inline vf clamp(vf value) noexcept nogil:
@@ -99,71 +88,7 @@ cdef inline void quantize(vi* code, Py_ssize_t d, vf peak, vf norm,
 @cython.final
 cdef class DenseScreen(Screen):
     cdef readonly Precision precision
-    cdef bint adaptive
-    cdef Py_ssize_t d, room, scratch_bytes, staged_width
-    cdef double* origin
-    cdef Codes centers
-    cdef float* center_errors
-    cdef char* cache        # every row's code, if there is room
-    cdef bint cached        # whether it has been written
-    cdef char* spill        # otherwise, the codes of each thread's held rows
-    cdef Py_ssize_t held_rows
-    cdef bint raw_bytes     # the rows are int8 or uint8, and so are their own codes
-    cdef float norm_factor  # the metric's norm is at most this times the Euclidean one
-
-    def __init__(self, Rows rows, double p, int threads, Precision precision, Py_ssize_t room,
-                 bint adaptive=True):
-        """`room` is the number of bytes that the codes of the rows may take."""
-        cdef Py_ssize_t j, d = rows.d
-        cdef char* scratch
-        Screen.__init__(self, rows, p, threads)
-        self.d, self.room, self.adaptive = d, room, adaptive
-        self.norm_factor = sqrt(d) if p < 2 else 1
-        # An odd number of cache lines keeps staged rows out of each other's cache sets.
-        self.staged_width = 16 * (pieces(d, 16) | 1)
-        self.scratch_bytes = 4 * TILE * (HEAD + 1 + round_up(d, 16)) + 4 * LANES * self.staged_width
-        scratch = <char*>self.allocate("scratch", threads * self.scratch_bytes)
-        for j in range(threads):
-            self.tiles[j].scratch = scratch + j * self.scratch_bytes
-        self.origin = <double*>self.allocate("origin", 8 * (1 + threads) * scratch_size(d))
-        if rows.are_bytes and precision != FLOATS:
-            memset(self.origin, 0, 8 * scratch_size(d))
-            for j in range(d):
-                self.origin[j] = 128 if rows.table.kind == UINT8 else 0
-            self.scale, self.raw_bytes = 1 / 128.0, True
-        else:
-            self.scale = scale_for(
-                find_origin(&rows.table, self.origin, self.row_scratch(0)), self.errors.p)
-        self.use(precision)
-
-    cdef inline double* row_scratch(self, int thread) noexcept nogil:
-        return self.origin + (1 + thread) * scratch_size(self.d)
-
-    cdef double cycles_at(self, Precision precision) noexcept:
-        cdef double per_word = 8 if self.errors.metric == MINKOWSKI else 0.5
-        if precision == FLOATS or not HAS_BYTE_DOT:
-            per_word *= 1.6
-        return (pieces(self.d, 4 >> precision) * per_word + 3) / LANES
-
-    cdef int use(self, Precision precision) except -1:
-        self.precision, self.pair_cycles = precision, self.cycles_at(precision)
-        self.centers.words = pieces(self.d, 4 >> precision)
-        self.centers.stride = round_up(HEAD + self.centers.words, 4)
-        self.raw_bytes &= precision != FLOATS
-        self.capacity, self.cached, self.cache, self.spill = 0, False, NULL, NULL
-        self.free("cache")
-        if not self.raw_bytes and 4 * self.centers.stride * self.rows.n <= self.room:
-            self.cache = <char*>self.allocate("cache", 4 * self.centers.stride * self.rows.n)
-        # Floats: d + 2 roundings in a key. Integers: see finish(). Then a few in each bound.
-        self.errors.relative = (32 + (2 * self.d if precision == FLOATS else 0)) * UNIT
-        if self.errors.metric == MINKOWSKI:
-            self.errors.relative += 1e-4    # rough_power, in the key and in its root
-        return 0
-
-    cdef bint can_adapt(self) noexcept:
-        return self.adaptive and self.precision != FLOATS
-
-    cdef bint adapt(self, double weight=1) except -1:
+    cdef bint adapt(self, double repeats=8, double share=1) except -1:
         cdef double pairs = 0, references = 0
         cdef int thread
         if not self.can_adapt():
@@ -171,18 +96,29 @@ cdef class DenseScreen(Screen):
         for thread in range(self.threads):
             pairs += self.tiles[thread].pairs
             references += self.tiles[thread].references
+            self.tiles[thread].pairs = self.tiles[thread].references = 0
+        self.counted_pairs += pairs
+        self.counted_references += references
         cdef Precision finer = <Precision>(<int>self.precision + 1)
         cdef double gain = (references * self.reference_cycles()
-                            - 1.3 * pairs * (self.cycles_at(finer) - self.pair_cycles))
-        if gain * weight <= <double>self.rows.n * (self.d + 10):    # the price of coding anew
+                            - 1.5 * share * pairs * (self.cycles_at(finer) - self.pair_cycles))
+        if gain * repeats <= 2.0 * self.rows.n * (self.d + 10):    # the price of coding anew
             return False
-        for thread in range(self.threads):
-            self.tiles[thread].pairs = self.tiles[thread].references = 0
         self.use(finer)
         return True
 
-    cdef void saw_all_rows(self) noexcept:
-        self.cached = self.cache != NULL
+    cdef bint begin_pass(self, Layout layout) except -1:
+        cdef Py_ssize_t size = 4 * self.centers.stride * round_up(self.rows.n, TILE)
+        if size > self.room or (self.raw_bytes and layout == BY_ROW):
+            self.free("cache")
+            self.cache, self.layout, layout = NULL, ABSENT, ABSENT
+        elif not self.cache:
+            self.cache = <char*>self.allocate("cache", size)
+        self.before, self.after, self.layout = self.layout, layout, ABSENT
+        return self.before != self.after
+
+    cdef void end_pass(self) noexcept:
+        self.layout, self.before, self.after = self.after, ABSENT, ABSENT
 
     # Centres
 
@@ -221,7 +157,7 @@ cdef class DenseScreen(Screen):
             row.values = <char*>self.ruler.center(min(task * LANES + lane, self.ruler.k - 1))
             stage(row, self.origin, self.scale, self.d, self.staged(t, lane))
             rows[lane] = <char*>(self.centers.values + (task * LANES + lane) * self.centers.stride)
-        self.encode(t, code)
+        self.encode(t, code, &NOTHING_AHEAD)
         (<vi*>self.center_errors)[task] = code[ERROR * VECTORS]
         code[STEP * VECTORS] = as_ints(as_floats(code[STEP * VECTORS]) * vf_all(-2))
         if HAS_BYTE_DOT and self.precision == BYTES:
@@ -237,7 +173,7 @@ cdef class DenseScreen(Screen):
     cdef inline float* staged(self, Tile* t, int lane) noexcept nogil:
         return <float*>(t.scratch + self.scratch_bytes) - (LANES - lane) * self.staged_width
 
-    cdef void encode(self, Tile* t, vi* code) noexcept nogil:
+    cdef void encode(self, Tile* t, vi* code, const Ahead* ahead) noexcept nogil:
         """Code the LANES staged points into one vector of the tile."""
         cdef char* rows[LANES]
         cdef vi quad[4]
@@ -251,6 +187,8 @@ cdef class DenseScreen(Screen):
             norms[w] = vf_all(0)
         for q in range(pieces(d, 4)):
             gather_quads(quad, rows, 16 * q)
+            prefetch_quad(ahead, q)
+            prefetch_quad(ahead, q + pieces(d, 4))    # for rows of float64
             for w in range(4):
                 value = clamp(as_floats(quad[w])) if 4 * q + w < d else vf_all(0)
                 peak = vf_max(peak, vf_abs(value))
@@ -265,7 +203,7 @@ cdef class DenseScreen(Screen):
             code[STEP * VECTORS] = code[ERROR * VECTORS] = vi_all(0)
             code[NORM * VECTORS] = as_ints(value)
 
-    cdef void read_bytes(self, Tile* t, int v, vi* code) noexcept nogil:
+    cdef void read_bytes(self, Tile* t, int v, vi* code, const Ahead* ahead) noexcept nogil:
         """Code one vector of int8 or uint8 rows exactly, straight from the caller's array."""
         cdef char* rows[LANES]
         cdef vi quad[4]
@@ -279,6 +217,7 @@ cdef class DenseScreen(Screen):
                                <double*>self.staged(t, lane)).values
         for q in range(pieces(d, 16)):
             gather_quads(quad, rows, 16 * q)
+            prefetch_quad(ahead, q)
             for lane in range(4):
                 w = 4 * q + lane
                 word = quad[lane] ^ flip
@@ -311,18 +250,17 @@ cdef class DenseScreen(Screen):
 
     cdef Tile* open(self, Py_ssize_t first, int thread) noexcept nogil:
         cdef Tile* t = &self.tiles[thread]
-        t.first, t.stored = first, self.cached
-        t.store = self.cache + 4 * self.centers.stride * first if self.cache else NULL
+        t.first, t.layout = first, self.before
+        t.store = self.cache + 4 * self.centers.stride * first if self.after else NULL
         return t
 
     cdef void hold(self, Tile* t, const int* offsets, int count) noexcept nogil:
         cdef int tile
         if self.spill:
             t.store = self.spill + 4 * self.centers.stride * self.held_rows * t.thread
-        if t.store and not t.stored:
             for tile in range(pieces(count, TILE)):
                 self.load(t, offsets + tile * TILE, count - tile * TILE)
-            t.stored = True
+            t.layout = BY_ROW
 
     cdef int expect_holds(self, Py_ssize_t rows) except -1:
         if not (self.cache or self.raw_bytes or (self.spill and rows <= self.held_rows)):
@@ -330,39 +268,69 @@ cdef class DenseScreen(Screen):
             self.held_rows = rows
         return 0
 
-    cdef void read_rows(self, Tile* t, const int* upcoming, int count) noexcept nogil:
-        cdef char* rows[LANES]
-        cdef vi* code
-        cdef Table table = self.rows.table
-        cdef Py_ssize_t stride = 4 * self.centers.stride, d = self.d
+    cdef inline void stage_rows(self, Table table, Tile* t, int v) noexcept nogil:
         cdef const double* origin = self.origin
+        cdef double* scratch = self.row_scratch(t.thread)
+        cdef float* staged = self.staged(t, 0)
         cdef double scale = self.scale
-        cdef int v, lane
-        t.words = <vi*>t.scratch + HEAD * VECTORS
-        # Rows in sequence are left to the hardware's prefetcher.
-        if count > 0 and upcoming[count - 1] - upcoming[0] >= count:
-            for lane in range(count):
-                if t.stored:
-                    prefetch_bytes(t.store + upcoming[lane] * stride, min(stride, 256))
-                else:
-                    prefetch_row(&table, t.first + upcoming[lane])
-        for v in range(round_up(t.count, 2 * LANES) // LANES):
-            code = <vi*>t.scratch + v
-            for lane in range(LANES):
-                rows[lane] = <char*>(<size_t>t.store + t.offsets[v * LANES + lane] * stride)
-            if t.stored:
-                gather_words(code, rows, stride // 16)
-            elif self.raw_bytes:
-                self.read_bytes(t, v, code)
-            else:
-                for lane in range(LANES):
-                    stage(fetch(&table, t.first + t.offsets[v * LANES + lane],
-                                self.row_scratch(t.thread)),
-                          origin, scale, d, self.staged(t, lane))
-                self.encode(t, code)
-                if t.store:
-                    scatter_words(code, rows, stride // 16)
-            self.finish(t, v, as_floats(code[NORM * VECTORS]), as_floats(code[ERROR * VECTORS]))
+        cdef Py_ssize_t width = self.staged_width, first = t.first
+        cdef int lane
+        for lane in range(LANES):
+            stage(fetch(&table, first + t.offsets[v * LANES + lane], scratch),
+                  origin, scale, table.d, staged + lane * width)
+
+    cdef void code_rows(self, Tile* t, int v, const int* upcoming, int count) noexcept nogil:
+        """Code one vector of the tile from the caller's rows."""
+        cdef const Table* table = &self.rows.table
+        cdef vi* code = <vi*>t.scratch + v
+        cdef Ahead ahead
+        ahead.size = 0
+        if count > 0 and table.last_direct and not table.subset:
+            look_ahead(&ahead, table.base + t.first * table.row_stride, table.row_stride,
+                       table.d * table.item_size, upcoming, count, v)
+        if self.raw_bytes:
+            self.read_bytes(t, v, code, &ahead)
+            return
+        if is_plain(table, FLOAT64):
+            self.stage_rows(as_plain(table, FLOAT64), t, v)
+        elif is_plain(table, FLOAT32):
+            self.stage_rows(as_plain(table, FLOAT32), t, v)
+        else:
+            self.stage_rows(table[0], t, v)
+        self.encode(t, code, &ahead)
+
+    cdef void read_rows(self, Tile* t, const int* upcoming, int count) noexcept nogil:
+        cdef char* rows[TILE]
+        cdef Py_ssize_t stride = 4 * self.centers.stride
+        cdef vi* code = <vi*>t.scratch
+        cdef vi* kept = NULL
+        cdef Ahead ahead
+        cdef int v, lane, vectors = round_up(t.count, 2 * LANES) // LANES
+        cdef Layout wanted = ABSENT if not t.store else BY_TILE if self.after == BY_TILE else BY_ROW
+        if t.store:
+            kept = <vi*>(t.store + t.offsets[0] * stride)
+        if t.layout == BY_ROW or wanted == BY_ROW:
+            for lane in range(TILE):
+                rows[lane] = <char*>(<size_t>t.store + t.offsets[lane] * stride)
+        if t.layout == BY_TILE and wanted == BY_TILE:
+            code = kept
+        elif t.layout == BY_TILE:
+            memcpy(code, kept, TILE * stride)
+        elif t.layout == BY_ROW:
+            for v in range(vectors):
+                look_ahead(&ahead, t.store, stride, stride, upcoming, count, v)
+                gather_words(code + v, rows + v * LANES, stride // 16, &ahead)
+        else:
+            for v in range(vectors):
+                self.code_rows(t, v, upcoming, count)
+        if wanted == BY_TILE and t.layout != BY_TILE:
+            memcpy(kept, code, TILE * stride)
+        elif wanted == BY_ROW and t.layout != BY_ROW:
+            for v in range(vectors):
+                scatter_words(code + v, rows + v * LANES, stride // 16)
+        t.words = code + HEAD * VECTORS
+        for v in range(vectors):
+            self.finish(t, v, as_floats(code[NORM * VECTORS + v]), as_floats(code[ERROR * VECTORS + v]))
 
     cdef void score(self, Tile* t, const int* centers, int count) noexcept nogil:
         score_tile(t, &self.centers, centers, count, self.precision, &self.errors)

@@ -58,8 +58,25 @@ cdef inline void clear_chunk(vd* totals) noexcept nogil:
 
 
 cdef inline double sum_chunk(const vd* totals) noexcept nogil:
-    cdef const double* t = <const double*>totals
-    return ((t[0] + t[1]) + (t[2] + t[3])) + ((t[4] + t[5]) + (t[6] + t[7]))
+    """((t0 + t1) + (t2 + t3)) + ((t4 + t5) + (t6 + t7)), whatever the width of a vector."""
+    cdef double sums[4]
+    cdef int part
+    for part in range(PARTS):
+        sums[part] = vd_sum(totals[part])
+    if PARTS == 4:
+        return (sums[0] + sums[1]) + (sums[2] + sums[3])
+    return sums[0] + sums[1] if PARTS == 2 else sums[0]
+
+
+cdef inline double sum_chunks(const double* values, Py_ssize_t chunks) noexcept nogil:
+    cdef vd totals[PARTS]
+    cdef Py_ssize_t chunk
+    cdef int part
+    clear_chunk(totals)
+    for chunk in range(chunks):
+        for part in range(PARTS):
+            totals[part] = totals[part] + vd_at(values + chunk * CHUNK)[part]
+    return sum_chunk(totals)
 
 
 cdef inline double max_chunk(const vd* totals) noexcept nogil:

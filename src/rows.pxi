@@ -1,5 +1,8 @@
 # Reading the caller's rows where they lie: any real dtype, any strides, dense or CSR.
 
+cdef extern from * nogil:
+    bint unlikely(bint condition)
+
 cdef enum Kind:
     # Vector loads read the kinds up to INT8. The others are widened value by value.
     FLOAT64, FLOAT32, FLOAT16, UINT8, INT8, INT16, UINT16, INT32, UINT32, INT64, UINT64
@@ -7,6 +10,8 @@ cdef enum Kind:
 cdef enum:
     # Rows are read in whole chunks of this many values, on every instruction set.
     CHUNK = 8
+    # Bytes to ask for ahead of time, to hide the latency of memory.
+    IN_FLIGHT = 4096
 
 ctypedef struct Table:
     Py_ssize_t n, d
@@ -127,28 +132,34 @@ cdef inline double sparse_value(const Table* table, SparseRow row, Py_ssize_t s)
     return read_value(row.values, table.kind, s) * row.factor
 
 
-cdef Kind copy_row(const Table* table, Py_ssize_t i, double* out) noexcept nogil:
-    """Make a row contiguous in `out`. Bytes stay bytes; all else becomes float64."""
+cdef inline void copy_items(const char* values, Py_ssize_t step, Py_ssize_t d, Py_ssize_t size,
+                            char* out) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(d):
+        memcpy(out + j * size, values + j * step, size)
+
+
+cdef void copy_row(Table table, Py_ssize_t i, double* out) noexcept nogil:
+    """Make a row contiguous in `out`, as float64 unless vector loads read its kind."""
     cdef Py_ssize_t j, d = table.d, step = table.column_stride
-    cdef Kind kind = table.kind
-    cdef const char* values = table.base + stored_row(table, i) * table.row_stride
+    cdef const char* values = table.base + stored_row(&table, i) * table.row_stride
     cdef SparseRow row
     if table.starts:
-        row = fetch_sparse(table, i)
+        row = fetch_sparse(&table, i)
         memset(out, 0, d * sizeof(double))
         for j in range(row.count):
-            out[row.columns[j]] = read_value(row.values, kind, j)
-    elif table.item_size == 1:
+            out[row.columns[j]] = read_value(row.values, table.kind, j)
+    elif table.kind > INT8:
         for j in range(d):
-            (<char*>out)[j] = values[j * step]
-        return kind
-    elif kind == FLOAT64:
-        for j in range(d):
-            out[j] = read_value(values + j * step, FLOAT64, 0)
+            out[j] = read_value(values + j * step, table.kind, 0)
+    elif table.item_size == 8:
+        copy_items(values, step, d, 8, <char*>out)
+    elif table.item_size == 4:
+        copy_items(values, step, d, 4, <char*>out)
+    elif table.item_size == 2:
+        copy_items(values, step, d, 2, <char*>out)
     else:
-        for j in range(d):
-            out[j] = read_value(values + j * step, kind, 0)
-    return FLOAT64
+        copy_items(values, step, d, 1, <char*>out)
 
 
 cdef inline Row fetch(const Table* table, Py_ssize_t i, double* scratch) noexcept nogil:
@@ -156,12 +167,24 @@ cdef inline Row fetch(const Table* table, Py_ssize_t i, double* scratch) noexcep
     cdef Row row
     cdef Py_ssize_t stored = stored_row(table, i)
     row.values = table.base + stored * table.row_stride
-    row.kind = table.kind
+    row.kind = FLOAT64 if table.starts or table.kind > INT8 else table.kind
     row.factor = table.factors[stored] if table.factors else 1
-    if <size_t>row.values > table.last_direct:
+    if unlikely(<size_t>row.values > table.last_direct):
         row.values = <char*>scratch
-        row.kind = copy_row(table, i, scratch)
+        copy_row(table[0], i, scratch)
     return row
+
+
+cdef inline bint is_plain(const Table* table, Kind kind) noexcept nogil:
+    return table.kind == kind and table.last_direct and not (table.subset or table.factors)
+
+
+cdef inline Table as_plain(const Table* table, Kind kind) noexcept nogil:
+    """The same table, where is_plain holds. The constants prune an inlined loop's branches."""
+    cdef Table plain = table[0]
+    plain.kind, plain.item_size = kind, 8 if kind == FLOAT64 else 4
+    plain.subset, plain.factors, plain.starts = NULL, NULL, NULL
+    return plain
 
 
 cdef inline Py_ssize_t scratch_size(Py_ssize_t d) noexcept nogil:
@@ -170,17 +193,23 @@ cdef inline Py_ssize_t scratch_size(Py_ssize_t d) noexcept nogil:
 
 
 cdef inline void prefetch_bytes(const char* start, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t line
-    for line in range(pieces(size, CACHE_LINE)):
-        prefetch(start + line * CACHE_LINE)
+    cdef Py_ssize_t offset = CACHE_LINE
+    prefetch(start)
+    while offset < size:
+        prefetch(start + offset)
+        offset += CACHE_LINE
     prefetch(start + size - 1)
 
 
 cdef inline void prefetch_row(const Table* table, Py_ssize_t i) noexcept nogil:
-    """Ask for the start of a row; the hardware follows on from there."""
     if table.last_direct:
         prefetch_bytes(table.base + stored_row(table, i) * table.row_stride,
-                       min(table.d * table.item_size, 512))
+                       min(round_up(table.d, DLANES) * table.item_size, IN_FLIGHT))
+
+
+cdef inline int rows_in_flight(const Table* table) noexcept nogil:
+    """How far ahead to prefetch in a list of scattered rows."""
+    return 1 + 2 * IN_FLIGHT // (table.d * table.item_size + 2 * CACHE_LINE)
 
 
 cdef double unit_factor(const char* values, Kind kind, Py_ssize_t count) noexcept nogil:

@@ -4,6 +4,15 @@ cdef enum:
     # Totals over rows are summed in blocks of this size, whatever the number of threads.
     SUM_BLOCK = 1024
 
+ctypedef struct Batch:
+    Py_ssize_t first
+    const int* offsets
+    int count
+    const int* labels
+    int center
+    double* out
+    double* scratch
+
 
 @cython.final
 cdef class Ruler(Worker):
@@ -138,6 +147,55 @@ cdef class Ruler(Worker):
         return reference_cost(
             fetch(self.table, i, self.scratch_of(thread)), self.center(j), self.d, self.p)
 
+    cdef double gap(self, Py_ssize_t a, Py_ssize_t j) noexcept nogil:
+        """The distance between two centres, or 0 if their cost overflows."""
+        cdef double cost = reference_cost(
+            Row(<char*>self.center(a), FLOAT64, 1), self.center(j), self.d, self.p)
+        return cost_to_distance(cost, self.p) if VANISHED < cost < INFINITY else 0
+
+    cdef void measure(self, Py_ssize_t first, const int* offsets, int count, const int* labels,
+                      int j, double* out, int thread) noexcept nogil:
+        """cost() for many rows: at `offsets` from `first`, or in sequence if that is NULL; each
+        at its centre in `labels`, or at centre j if that is NULL."""
+        cdef Batch batch = Batch(first, offsets, count, labels, j, out, self.scratch_of(thread))
+        cdef int m
+        if self.lengths:
+            for m in range(count):
+                out[m] = self.stored_cost(
+                    first + (offsets[m] if offsets else m), labels[m] if labels else j, thread)
+        elif self.p == 2 and is_plain(self.table, FLOAT64):
+            self.measure_plain(as_plain(self.table, FLOAT64), batch)
+        elif self.p == 2 and is_plain(self.table, FLOAT32):
+            self.measure_plain(as_plain(self.table, FLOAT32), batch)
+        else:
+            self.measure_as(self.table[0], self.d, self.p, batch)
+
+    cdef inline void measure_plain(self, Table table, Batch batch) noexcept nogil:
+        if table.d == 1:
+            self.measure_as(table, 1, 2, batch)
+        elif table.d == 2:
+            self.measure_as(table, 2, 2, batch)
+        elif table.d == 3:
+            self.measure_as(table, 3, 2, batch)
+        else:
+            self.measure_as(table, table.d, 2, batch)
+
+    cdef inline void measure_as(self, Table table, Py_ssize_t d, double p,
+                                Batch batch) noexcept nogil:
+        cdef const double* centers = self.centers
+        cdef Py_ssize_t width = self.width
+        cdef int m, ahead = rows_in_flight(&table)
+        table.d = d
+        if batch.offsets:
+            for m in range(min(ahead, batch.count)):
+                prefetch_row(&table, batch.first + batch.offsets[m])
+        for m in range(batch.count):
+            if batch.offsets and m + ahead < batch.count:
+                prefetch_row(&table, batch.first + batch.offsets[m + ahead])
+            batch.out[m] = reference_cost(
+                fetch(&table, batch.first + (batch.offsets[m] if batch.offsets else m), batch.scratch),
+                centers + (batch.labels[m] if batch.labels else batch.center) * width, d, p)
+
     cdef double stored_cost(self, Py_ssize_t i, Py_ssize_t j, int thread) noexcept nogil:
         """|c|^2 plus the sum over stored values of (x - c)^2 - c^2, in two parts.
 
@@ -218,11 +276,15 @@ cdef class Ruler(Worker):
         return high + low
 
     cdef void cost_block(self, Py_ssize_t block, int thread) noexcept nogil:
-        cdef Py_ssize_t i
-        cdef double cost, total = 0
-        for i in range(block * SUM_BLOCK, min((block + 1) * SUM_BLOCK, self.rows.n)):
-            cost = self.cost(i, self.labels[i] if self.labels else 0, thread)
-            if self.row_costs:
-                self.row_costs[i] = cost
-            total += cost * self.weights[i] if self.weights else cost
-        self.block_costs[block] = total
+        cdef double costs[SUM_BLOCK]
+        cdef Py_ssize_t m, first = block * SUM_BLOCK, count = min(SUM_BLOCK, self.rows.n - first)
+        self.measure(first, NULL, count, self.labels + first if self.labels else NULL, 0, costs,
+                     thread)
+        if self.row_costs:
+            memcpy(self.row_costs + first, costs, 8 * count)
+        if self.weights:
+            for m in range(count):
+                costs[m] *= self.weights[first + m]
+        for m in range(count, round_up(count, CHUNK)):
+            costs[m] = 0
+        self.block_costs[block] = sum_chunks(costs, pieces(count, CHUNK))

@@ -14,8 +14,12 @@ cdef float TRUSTED = 2.0 ** 37
 cdef float FLOOR = 2.0 ** -40
 cdef float UNIT = 2.0 ** -24    # float32 rounding, "u" in the derivations
 
-cdef int IN_ORDER[TILE]
-for _lane in range(TILE):
+cdef enum Layout:
+    # How a screen keeps the codes of the rows: whole tiles suit passes over all the rows.
+    ABSENT, BY_ROW, BY_TILE
+
+cdef int IN_ORDER[4 * TILE]
+for _lane in range(4 * TILE):
     IN_ORDER[_lane] = _lane
 
 ctypedef struct Tile:
@@ -36,7 +40,7 @@ ctypedef struct Tile:
     vi* words               # the rows as the kernel reads them: [word][VECTORS]
     char* scratch
     char* store             # where the codes of row `first` are kept, or NULL
-    bint stored             # whether they are there already
+    Layout layout           # and how they lie there now
     double pairs, references    # work done, for Screen.adapt
     char padding[128]
 
@@ -119,10 +123,32 @@ cdef inline void set_errors(Tile* t, int v, vf size, vf error, vf slack) noexcep
     t.slack[v] = slack + vf_all(2.0 ** -98)    # 2^20 terms that rough_power may drop
 
 
-cdef inline void rank(vf key, int place, vf* best, vf* second, vi* winner) noexcept nogil:
-    winner[0] = as_ints(if_less(key, best[0], as_floats(vi_all(place)), as_floats(winner[0])))
-    second[0] = vf_min(vf_max(key, best[0]), second[0])
-    best[0] = vf_min(key, best[0])
+ctypedef struct Ranking:
+    # The two lowest keys of each lane, taken a strip of centres at a time. A key's lowest bits
+    # are traded for its place in the strip, which costs it at most 16u.
+    vi best, second, strip, best_before
+
+
+cdef inline void start_ranking(Ranking* r) noexcept nogil:
+    r.best = r.second = r.best_before = as_ints(vf_all(INFINITY))
+    r.strip = vi_all(0)
+
+
+cdef inline void rank(Ranking* r, vf key, int place_in_strip) noexcept nogil:
+    cdef vi tagged = (as_ints(key) & vi_all(-STRIP)) | vi_all(place_in_strip)
+    r.second = key_min(key_max(tagged, r.best), r.second)
+    r.best = key_min(tagged, r.best)
+
+
+cdef inline void end_strip(Ranking* r, int first_place) noexcept nogil:
+    r.strip = if_equal(r.best, r.best_before, r.strip, vi_all(first_place))
+    r.best_before = r.best
+
+
+cdef inline void end_ranking(const Ranking* r, Tile* t, int v) noexcept nogil:
+    t.best[v] = as_floats(r.best & vi_all(-STRIP))
+    t.second[v] = as_floats(r.second & vi_all(-STRIP))
+    t.place[v] = r.strip + (r.best & vi_all(STRIP - 1))
 
 
 cdef inline float largest_lane(vf values) noexcept nogil:
@@ -139,6 +165,26 @@ cdef inline uint32_t used_lanes(int count) noexcept nogil:
     return <uint32_t>((<uint64_t>1 << count) - 1)
 
 
+cdef enum:
+    PLACES = 256
+    ENTRIES = 256
+
+ctypedef struct Contest:
+    # Close calls on their way to the ruler: pairs of a lane of the tile and a centre.
+    int count
+    int lanes[ENTRIES]
+    int offsets[ENTRIES]
+    int centers[ENTRIES]
+    double costs[TILE]      # by lane: the lowest so far,
+    uint32_t unmeasured     # but for these lanes
+
+
+cdef inline void enter(Contest* contest, const Tile* t, int lane, int center) noexcept nogil:
+    cdef int e = contest.count
+    contest.lanes[e], contest.offsets[e], contest.centers[e] = lane, t.offsets[lane], center
+    contest.count = e + 1
+
+
 cdef class Screen(Worker):
     """The contract of a screen. This one rules out nothing, so the ruler decides every label."""
 
@@ -149,6 +195,7 @@ cdef class Screen(Worker):
     cdef Tile* tiles
     cdef int* all_centers
     cdef Py_ssize_t capacity
+    cdef double counted_pairs, counted_references    # taken from the tiles by adapt()
     cdef double pair_cycles    # the estimated price of one key
 
     def __init__(self, Rows rows, double p, int threads):
@@ -190,15 +237,32 @@ cdef class Screen(Worker):
     cdef int pack_centers(self) except -1:
         return 0
 
-    cdef bint adapt(self, double weight=1) except -1:
-        """Judge `weight` times the work counted so far. True if a new aim() is needed."""
+    cdef bint adapt(self, double repeats=8, double share=1) except -1:
+        """Judge the recent work, which will come again so many times with this share of its keys.
+
+        True if the screen has changed, and needs a new aim().
+        """
         return False
 
     cdef bint can_adapt(self) noexcept:
         return False
 
-    cdef void saw_all_rows(self) noexcept:
-        """Called after a pass that has loaded every row."""
+    cdef bint begin_pass(self, Layout layout) except -1:
+        """Keep the codes of the coming pass in this layout. True if the pass must therefore load
+        every row, a whole tile at a time."""
+        return False
+
+    cdef void end_pass(self) noexcept:
+        pass
+
+    def work(self):
+        """The number of keys computed so far, and of costs left to the ruler."""
+        cdef double pairs = self.counted_pairs, references = self.counted_references
+        cdef int thread
+        for thread in range(self.threads):
+            pairs += self.tiles[thread].pairs
+            references += self.tiles[thread].references
+        return pairs, references
 
     cdef Tile* open(self, Py_ssize_t first, int thread) noexcept nogil:
         """The thread's tile, for rows at offsets from `first`."""
@@ -222,10 +286,10 @@ cdef class Screen(Worker):
         else:
             for lane in range(TILE):
                 t.offsets[lane] = offsets[min(lane, remaining - 1)]
-        self.read_rows(t, offsets + TILE, min(remaining - TILE, TILE))
+        self.read_rows(t, offsets + TILE, remaining - TILE)
 
     cdef void read_rows(self, Tile* t, const int* upcoming, int count) noexcept nogil:
-        """Set the tile's words and errors. `upcoming` lists rows that are worth a prefetch."""
+        """Set the tile's words and errors. `upcoming` lists the rows that come next."""
         cdef int v
         for v in range(VECTORS):
             set_errors(t, v, vf_all(INFINITY), vf_all(0), vf_all(0))
@@ -241,12 +305,13 @@ cdef class Screen(Worker):
     cdef void judge(self, Tile* t, const int* centers, int count, const vf* limit) noexcept nogil:
         """Label each row with the nearest centre of the list, and bound the distance to it.
 
-        With a `limit`, a label means nothing unless that centre is within it.
+        The list must be readable to a whole tile. With a `limit`, a label means nothing
+        unless that centre is within it.
         """
         cdef vf ceiling[VECTORS]
         cdef vf reach
         cdef uint32_t close = 0
-        cdef int v, lane
+        cdef int v
         self.score(t, centers, count)
         t.pairs += <double>t.count * count
         for v in range(VECTORS):
@@ -255,8 +320,7 @@ cdef class Screen(Worker):
                 reach = vf_min(reach, limit[v])
             ceiling[v] = highest_key(&self.errors, t, v, reach)
             close |= at_most(t.second[v], ceiling[v]) << (v * LANES)
-        for lane in range(TILE):
-            t.labels[lane] = centers[(<int*>t.place)[lane]]
+            (<vf*>t.labels)[v] = look_up(<const float*>centers, count, <int*>&t.place[v])
         close &= used_lanes(t.count)
         if close:
             self.decide(t, centers, count, ceiling, close)
@@ -265,34 +329,63 @@ cdef class Screen(Worker):
     cdef void decide(self, Tile* t, const int* centers, int count, const vf* ceiling,
                      uint32_t close) noexcept nogil:
         """Measure the rows in `close` at every centre whose key is not above their ceiling."""
-        cdef double costs[TILE]
-        cdef double cost
-        cdef uint32_t lanes = close, unmeasured = close
-        cdef int place, v, lane
-        cdef Py_ssize_t i, references = 0
+        cdef Contest contest
+        cdef int places[PLACES]
+        cdef uint32_t masks[PLACES]
+        cdef const vf* keys = t.keys
+        cdef uint32_t lanes
+        cdef int part, place, v, lane, found, f
+        contest.count, contest.unmeasured = 0, close
+        for part in range(pieces(count, PLACES)):
+            # Few keys pass, at random: so list them without a branch.
+            found = 0
+            for place in range(part * PLACES, min(part * PLACES + PLACES, count)):
+                lanes = 0
+                for v in range(VECTORS):
+                    lanes |= at_most(keys[<size_t>place * VECTORS + v], ceiling[v]) << (v * LANES)
+                places[found], masks[found] = place, lanes & close
+                found += (lanes & close) != 0
+            for f in range(found):
+                if contest.count > ENTRIES - TILE:
+                    self.settle(t, &contest)
+                lanes = masks[f]
+                while lanes:
+                    enter(&contest, t, lowest_bit(lanes), centers[places[f]])
+                    lanes &= lanes - 1
+        self.settle(t, &contest)
+        lanes = close & ~contest.unmeasured
         while lanes:
-            prefetch_row(self.ruler.table, t.first + t.offsets[lowest_bit(lanes)])
+            lane = lowest_bit(lanes)
             lanes &= lanes - 1
-        for place in range(count):
-            for v in range(VECTORS):
-                lanes |= at_most(t.keys[<size_t>place * VECTORS + v], ceiling[v]) << (v * LANES)
-            lanes &= close
-            while lanes:
-                lane = lowest_bit(lanes)
-                lanes &= lanes - 1
-                i = t.first + t.offsets[lane]
-                cost = self.ruler.cost(i, centers[place], t.thread)
-                references += 1
-                if unmeasured >> lane & 1 or self.ruler.nearer(
-                        i, centers[place], cost, t.labels[lane], costs[lane], t.thread):
-                    t.labels[lane], costs[lane] = centers[place], cost
-                    unmeasured &= ~(<uint32_t>1 << lane)
-        t.references += references
-        close &= ~unmeasured
-        while close:
-            lane = lowest_bit(close)
-            if not costs[lane] < INFINITY:
+            if not contest.costs[lane] < INFINITY:
                 self.ruler.non_finite = True
             if t.labels[lane] != centers[(<int*>t.place)[lane]]:
                 (<float*>t.second)[lane] = (<float*>t.best)[lane]
-            close &= close - 1
+
+    @cython.final
+    cdef inline (float, float) bracket(self, double cost) noexcept nogil:
+        """Bounds, in the screen's units, on the distance whose cost the ruler gave."""
+        cdef double distance = self.scale * cost_to_distance(cost, self.ruler.p)
+        cdef double doubt = 4 * UNIT * distance + FLOOR + self.scale * self.ruler.resolution
+        return min(distance - doubt, TRUSTED), distance + doubt
+
+    @cython.final
+    cdef void settle(self, Tile* t, Contest* contest) noexcept nogil:
+        """Measure the entries, and leave each lane's nearest so far in the tile's labels."""
+        cdef double costs[ENTRIES]
+        cdef int e, lane, center
+        cdef bint better
+        self.ruler.measure(t.first, contest.offsets, contest.count, contest.centers, 0, costs,
+                           t.thread)
+        for e in range(contest.count):
+            lane, center = contest.lanes[e], contest.centers[e]
+            if contest.unmeasured >> lane & 1:
+                contest.unmeasured ^= <uint32_t>1 << lane
+                t.labels[lane], contest.costs[lane] = center, costs[e]
+                continue
+            better = self.ruler.nearer(t.first + contest.offsets[e], center, costs[e],
+                                       t.labels[lane], contest.costs[lane], t.thread)
+            t.labels[lane] = center if better else t.labels[lane]
+            contest.costs[lane] = costs[e] if better else contest.costs[lane]
+        t.references += contest.count
+        contest.count = 0

@@ -8,13 +8,14 @@ cdef class Search(Worker):
     cdef readonly cnp.ndarray labels
     cdef int* label_of
     cdef Py_ssize_t n, k, block
+    cdef double passes, share    # expected: passes to come, and the share of keys in each
     cdef bint fresh    # nothing is known from an earlier pass
 
     def __init__(self, Screen screen, Ruler ruler, cnp.ndarray labels):
         """`labels` is a contiguous int32 array with a place for each row."""
         self.screen, self.ruler, self.threads = screen, ruler, screen.threads
         self.labels, self.label_of = labels, <int*>data_or_null(labels)
-        self.n = ruler.rows.n
+        self.n, self.passes, self.share = ruler.rows.n, 1, 1
 
     def label(self, cnp.ndarray centers):
         """Aim the ruler at these centres, and label the rows."""
@@ -41,7 +42,7 @@ cdef class Search(Worker):
             for s in range(2):
                 self.screen.load(t, offsets + s * TILE, TILE)
                 self.screen.judge(t, self.screen.all_centers, self.ruler.k, NULL)
-            if not self.screen.adapt(self.n / (2.0 * TILE)):
+            if not self.screen.adapt(self.passes * self.n / (2.0 * TILE), self.share):
                 break
             self.screen.aim(self.ruler)
         return 0
@@ -57,8 +58,9 @@ cdef class Search(Worker):
 
     cdef int sweep(self, Py_ssize_t k) except -1:
         self.plan_blocks(4096)
+        self.screen.begin_pass(BY_TILE)
         self.run(<Task>Search.label_block, pieces(self.n, self.block), self.n * self.row_cycles())
-        self.screen.saw_all_rows()
+        self.screen.end_pass()
         return 0
 
     cdef void label_block(self, Py_ssize_t block, int thread) noexcept nogil:
@@ -66,7 +68,7 @@ cdef class Search(Worker):
         cdef Tile* t
         while first < stop:
             t = self.screen.open(first, thread)
-            self.screen.load(t, IN_ORDER, min(stop - first, TILE))
+            self.screen.load(t, IN_ORDER, min(self.n - first, 4 * TILE))
             self.screen.judge(t, self.screen.all_centers, self.ruler.k, NULL)
             memcpy(self.label_of + first, t.labels, 4 * t.count)
             first += TILE

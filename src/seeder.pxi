@@ -27,16 +27,6 @@ ctypedef struct Brackets:
     vf most[TRIALS]
 
 
-cdef inline double sum_span(const double* values) noexcept nogil:
-    cdef vd totals[PARTS]
-    cdef int chunk, part
-    clear_chunk(totals)
-    for chunk in range(SPAN // CHUNK):
-        for part in range(PARTS):
-            totals[part] = totals[part] + vd_at(values + chunk * CHUNK)[part]
-    return sum_chunk(totals)
-
-
 cdef inline Py_ssize_t spend(const double* masses, Py_ssize_t count, double* budget) noexcept nogil:
     """The first positive mass at which the running sum reaches the budget, or else the last."""
     cdef Py_ssize_t i, last = 0
@@ -126,10 +116,11 @@ cdef class Seeder(Worker):
                 self.leaf_keys[i] = INFINITY
         self.screen_cycles = INFINITY
 
-    def add(self, cnp.ndarray uniforms):
+    def add(self, cnp.ndarray uniforms, bint last=False):
         """Draw a candidate with each float64 in [0, 1), keep the best, and return its row.
 
-        Returns -1 once every row of positive weight lies on a centre.
+        Returns -1 once every row of positive weight lies on a centre. The `last` round
+        spares the costs their update.
         """
         cdef const double* draws = <double*>data_or_null(uniforms)
         cdef Py_ssize_t c, first, count = len(uniforms), best_row = 0
@@ -145,11 +136,15 @@ cdef class Seeder(Worker):
             gain = self.pick(count > TRIALS)
             if gain > best_gain:
                 best_gain, best_row = gain, self.chosen[self.winner]
+        if last:
+            return best_row
         if count > TRIALS:
             self.chosen[0], self.winner = best_row, 0
             self.scan(1)
         self.contenders = 0
         self.measure(1 << self.winner)
+        self.run(<Task>Seeder.add_up_blocks, pieces(self.n_blocks, 4),
+                 30 * min(self.marked(1 << self.winner), self.n // SPAN))
         self.add_up()
         return best_row
 
@@ -162,9 +157,7 @@ cdef class Seeder(Worker):
         return at * SPAN + spend(self.masses + at * SPAN, SPAN, &budget)
 
     cdef int add_up(self) except -1:
-        cdef Py_ssize_t block, marked = self.marked(1 << self.winner) if self.total else self.n
-        self.run(<Task>Seeder.add_up_blocks, pieces(self.n_blocks, 4),
-                 30 * min(marked, self.n // SPAN))
+        cdef Py_ssize_t block
         self.total = 0
         for block in range(self.n_blocks):
             self.total += self.block_sums[block]
@@ -173,44 +166,50 @@ cdef class Seeder(Worker):
         return 0
 
     cdef void add_up_blocks(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t block, span, word
-        cdef uint64_t flags
-        cdef uint64_t* stale
-        cdef bint changed
+        cdef Py_ssize_t block
         for block in range(4 * task, min(4 * task + 4, self.n_blocks)):
-            stale, changed = <uint64_t*>(self.stale + block * SPAN), False
-            for word in range(SPAN // 8):
-                flags, stale[word] = stale[word], 0
-                changed |= flags != 0
-                while flags:
-                    span = block * SPAN + 8 * word + lowest_bit(flags) // 8
-                    flags &= flags - 1
-                    self.span_sums[span] = sum_span(self.masses + span * SPAN)
-            if changed:
-                self.block_sums[block] = sum_span(self.span_sums + block * SPAN)
+            self.add_up_block(block)
 
-    cdef inline void set_cost(self, Py_ssize_t i, double cost) noexcept nogil:
-        self.costs[i] = cost
-        if self.weights:
-            self.masses[i] = cost * self.weights[i]
-        self.stale[<size_t>i // SPAN] = 1
+    cdef inline void add_up_block(self, Py_ssize_t block) noexcept nogil:
+        cdef uint64_t* stale = <uint64_t*>(self.stale + block * SPAN)
+        cdef Py_ssize_t span, word
+        cdef uint64_t flags
+        cdef bint changed = False
+        for word in range(SPAN // 8):
+            flags = stale[word]
+            if flags:
+                stale[word], changed = 0, True
+            while flags:
+                span = block * SPAN + 8 * word + lowest_bit(flags) // 8
+                flags &= flags - 1
+                self.span_sums[span] = sum_chunks(self.masses + span * SPAN, SPAN // CHUNK)
+        if changed:
+            self.block_sums[block] = sum_chunks(self.span_sums + block * SPAN, SPAN // CHUNK)
 
     cdef void measure_block(self, Py_ssize_t block, int thread) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(block * SPAN * SPAN, min((block + 1) * SPAN * SPAN, self.n)):
-            self.set_cost(i, self.ruler.cost(i, 0, thread))
-
-    cdef inline Py_ssize_t row_at(self, size_t position) noexcept nogil:
-        if self.leaf_keys:
-            return self.boxes.leaves[position // TILE].rows[position % TILE]
-        return position
+        cdef Py_ssize_t i, first = block * SPAN * SPAN, count = min(SPAN * SPAN, self.n - first)
+        self.ruler.measure(first, NULL, count, NULL, 0, self.costs + first, thread)
+        if self.weights:
+            for i in range(first, first + count):
+                self.masses[i] = self.costs[i] * self.weights[i]
+        memset(self.stale + block * SPAN, 1, pieces(count, SPAN))
+        self.add_up_block(block)
 
     cdef void roughen_task(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t position, step = self.task_tiles * TILE
-        for position in range(task * step, min(task * step + step, self.n)):
-            self.rough_costs[position] = self.costs[self.row_at(position)] * self.cost_scale
-            if self.weights:
-                self.rough_weights[position] = self.weights[self.row_at(position)] / self.heaviest
+        cdef Py_ssize_t tile, i, first = task * self.task_tiles
+        cdef const int* rows = IN_ORDER
+        cdef const double* costs = self.costs
+        cdef float* rough_costs = self.rough_costs
+        cdef double cost_scale = self.cost_scale
+        cdef int lane
+        for tile in range(first, min(first + self.task_tiles, self.n_tiles)):
+            if self.leaf_keys:
+                rows = self.boxes.leaves[tile].rows
+            for lane in range(min(TILE, self.n - tile * TILE)):
+                i = rows[lane] if self.leaf_keys else tile * TILE + lane
+                rough_costs[tile * TILE + lane] = costs[i] * cost_scale
+                if self.weights:
+                    self.rough_weights[tile * TILE + lane] = self.weights[i] / self.heaviest
 
     # The screen's pass
 
@@ -229,9 +228,9 @@ cdef class Seeder(Worker):
         self.aim(count)
         self.screen.adapt()
         self.screen.aim(self.ruler)
+        self.screen.begin_pass(BY_TILE)
         self.run(<Task>Seeder.scan_task, self.n_tasks, min(self.screen_cycles, self.n * per_row))
-        if self.boxes is None:
-            self.screen.saw_all_rows()
+        self.screen.end_pass()
         for task in range(self.n_tasks):
             tiles += self.findings[task].tiles
         self.screen_cycles = tiles * TILE * per_row
@@ -251,7 +250,7 @@ cdef class Seeder(Worker):
         else:
             for tile in range(first, min(first + self.task_tiles, self.n_tiles)):
                 t = self.screen.open(tile * TILE, thread)
-                self.screen.load(t, IN_ORDER, min(TILE, self.n - tile * TILE))
+                self.screen.load(t, IN_ORDER, min(4 * TILE, self.n - tile * TILE))
                 self.scan_tile(t, task, tile, self.screen.all_centers, count, &brackets)
         for c in range(count):
             if found.hits[c]:
@@ -309,9 +308,12 @@ cdef class Seeder(Worker):
         cdef vf low[VECTORS]
         cdef vf highest = vf_all(0), cost, key, least, most, weight
         cdef Errors* e = &self.screen.errors
-        cdef uint32_t lanes, present = used_lanes(t.count)
+        cdef const vf* weights = <vf*>(self.rough_weights + tile * TILE) if self.weights else NULL
+        cdef const vf* keys = t.keys
+        cdef uint32_t lanes = 0, present = used_lanes(t.count)
         cdef int v, place, c
-        cdef Hit* hit
+        cdef Hit* hits = self.hits_of(task, 0)
+        cdef Py_ssize_t room = self.task_tiles
         self.screen.score(t, candidates, count)
         t.pairs += t.count * count
         found.tiles += 1
@@ -321,28 +323,26 @@ cdef class Seeder(Worker):
                 e, t, v, key_to_distance(e, cost + vf_all(2.0 ** -98)) * vf_all(1 + e.relative))
             low[v] = (cost + cost) - high[v]
             highest = vf_max(high[v], highest)
+            lanes |= at_most(t.best[v], high[v]) << (v * LANES)
+        if lanes & present == 0:
+            return highest
         for place in range(count):
-            lanes = 0
+            lanes, c = 0, candidates[place]
+            least, most = brackets.least[c], brackets.most[c]
             for v in range(VECTORS):
-                lanes |= at_most(t.keys[place * VECTORS + v], high[v]) << (v * LANES)
+                if v * LANES < t.count:
+                    key = keys[place * VECTORS + v]
+                    lanes |= at_most(key, high[v]) << (v * LANES)
+                    # Lanes past the last row have a cost of zero, which caps both ends.
+                    weight = weights[v] if weights else vf_all(1)
+                    least = vf_fma(vf_max(low[v] - vf_max(key, vf_all(0)), vf_all(0)), weight, least)
+                    most = vf_fma(vf_min(vf_max(high[v] - key, vf_all(0)), costs[v]),
+                                  vf_max(weight, vf_all(2.0 ** -100)), most)
+            brackets.least[c], brackets.most[c] = least, most
             lanes &= present
-            if lanes == 0:
-                continue
-            c = candidates[place]
-            hit = self.hits_of(task, c) + found.hits[c]
-            hit.tile, hit.lanes = tile - task * self.task_tiles, lanes
-            found.hits[c] += 1
+            hits[c * room + found.hits[c]] = Hit(tile - task * room, lanes)
+            found.hits[c] += lanes != 0
             found.marked[c] += count_bits(lanes)
-            for v in range(pieces(t.count, LANES)):
-                key = t.keys[place * VECTORS + v]
-                # Capping at the cost also silences the lanes past the last row.
-                least = vf_min(vf_max(low[v] - key, vf_all(0)), costs[v])
-                most = vf_min(vf_max(high[v] - key, vf_all(0)), costs[v])
-                if self.weights:
-                    weight = (<vf*>(self.rough_weights + tile * TILE))[v]
-                    least, most = least * weight, most * vf_max(weight, vf_all(2.0 ** -100))
-                brackets.least[c] = brackets.least[c] + least
-                brackets.most[c] = brackets.most[c] + most
         return highest
 
     cdef inline Hit* hits_of(self, Py_ssize_t task, int c) noexcept nogil:
@@ -406,37 +406,47 @@ cdef class Seeder(Worker):
     cdef inline void measure_hits(self, Py_ssize_t task, int c, bint commit,
                                   int thread) noexcept nogil:
         cdef Tile* t = &self.screen.tiles[thread]
-        cdef int marked[MOVE_BATCH + TILE]
+        cdef int positions[MOVE_BATCH + TILE]
+        cdef int rows[MOVE_BATCH + TILE]
+        cdef double costs[MOVE_BATCH + TILE]
         cdef const Hit* hit = self.hits_of(task, c)
         cdef const Hit* end = hit + self.findings[task].hits[c]
-        cdef Py_ssize_t i, wasted = 0, first = task * self.task_tiles * TILE
+        cdef Py_ssize_t i, wasted = 0, start = task * self.task_tiles * TILE
+        cdef Py_ssize_t first = 0 if self.leaf_keys else start
+        cdef const int* offsets = &rows[0] if self.leaf_keys else &positions[0]
+        cdef const double* weights = self.weights
+        cdef double* known = self.costs
+        cdef float* rough_costs = self.rough_costs + start
+        cdef uint8_t* stale = self.stale
+        cdef double cost_scale = self.cost_scale
         cdef int64_t gain = 0
         cdef uint32_t lanes
         cdef int v, m, count
-        cdef double cost
         while hit < end:
             count = 0
             while hit < end and count < MOVE_BATCH:
                 for v in range(VECTORS):
                     lanes = hit.lanes >> (v * LANES) & used_lanes(LANES)
-                    list_lanes(marked + count, hit.tile * TILE + v * LANES, lanes)
+                    list_lanes(positions + count, hit.tile * TILE + v * LANES, lanes)
                     count += count_bits(lanes)
                 hit += 1
+            if self.leaf_keys:
+                for m in range(count):
+                    i = start + positions[m]
+                    rows[m] = self.boxes.leaves[<size_t>i // TILE].rows[<size_t>i % TILE]
+                    prefetch_to_write(known + rows[m])
+            self.ruler.measure(first, offsets, count, NULL, c, costs, thread)
             for m in range(count):
-                if m + 8 < count:
-                    i = self.row_at(first + marked[m + 8])
-                    prefetch_row(self.ruler.table, i)
-                    prefetch(self.costs + i)
-                i = self.row_at(first + marked[m])
-                cost = self.ruler.cost(i, c, thread)
-                if not cost < self.costs[i]:
+                i = first + offsets[m]
+                if not costs[m] < known[i]:
                     wasted += 1
                 elif commit:
-                    self.set_cost(i, cost)
-                    self.rough_costs[first + marked[m]] = cost * self.cost_scale
+                    known[i], rough_costs[positions[m]] = costs[m], costs[m] * cost_scale
+                    if weights:
+                        self.masses[i] = costs[m] * weights[i]
+                    stale[<size_t>i // SPAN] = 1
                 else:
                     gain += <int64_t>(
-                        (self.costs[i] - cost) * (self.weights[i] if self.weights else 1)
-                        * self.gain_scale)
+                        (known[i] - costs[m]) * (weights[i] if weights else 1) * self.gain_scale)
         self.findings[task].gain[c] = gain
         t.references += wasted

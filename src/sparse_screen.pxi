@@ -23,7 +23,7 @@ cdef class SparseScreen(Screen):
         self.pair_cycles = (2.0 * rows.stored_per_row + 4) / LANES
         # Over m stored values a key rounds by at most (m + 4) u (|X|^2 + |C|^2), and
         # |C|^2 <= 2 |X|^2 + 2 |X - C|^2. Twice that covers the terms in u^2.
-        self.errors.relative = (4 * rows.longest_row + 32) * UNIT
+        self.errors.relative = (4 * rows.longest_row + 64) * UNIT
         self.errors.center_ratio, self.errors.center_error = 4 * UNIT, INFINITY
 
     cdef int reserve(self, Py_ssize_t k) except -1:
@@ -98,6 +98,7 @@ cdef class SparseScreen(Screen):
         cdef Py_ssize_t s, first
         cdef double value, norm
         cdef vf size
+        cdef Ranking ranking
         cdef int v, lane, place
         for v in range(VECTORS):
             for lane in range(LANES):
@@ -123,9 +124,9 @@ cdef class SparseScreen(Screen):
             size = vf_sqrt((<vf*>norms)[0]) * vf_all(1.001)
             set_errors(t, v, size, size * vf_all(2 * UNIT),
                        (<vf*>norms)[0] * (<vf*>terms)[0] * vf_all(6 * UNIT))
-            gather_words(<vi*>t.keys + v, keys, pieces(count, 4))
-            t.best[v] = t.second[v] = vf_all(INFINITY)
-            t.place[v] = vi_all(0)
+            gather_words(<vi*>t.keys + v, keys, pieces(count, 4), &NOTHING_AHEAD)
+            start_ranking(&ranking)
             for place in range(count):
-                rank(t.keys[<size_t>place * VECTORS + v], place,
-                     &t.best[v], &t.second[v], &t.place[v])
+                rank(&ranking, t.keys[<size_t>place * VECTORS + v], place % STRIP)
+                end_strip(&ranking, place - place % STRIP)
+            end_ranking(&ranking, t, v)

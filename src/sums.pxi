@@ -10,7 +10,7 @@
 cdef double COLLAPSE = 2.0 ** -30
 
 cdef enum:
-    MOVE_BATCH = 256
+    MOVE_BATCH = 1024
 
 ctypedef struct Tally:
     # One cluster in one stripe.
@@ -27,12 +27,67 @@ cdef inline vd product_error(vd a, vd b, vd product) noexcept nogil:
     return (((a_high * b_high - product) + a_high * b_low) + a_low * b_high) + a_low * b_low
 
 
-cdef inline void add_weighted(vd* high, vd* low, vd value, double weight,
-                              bint weighted) noexcept nogil:
-    cdef vd product = value * vd_all(weight)
-    vd_add_exactly(high, low, product)
+cdef void add_sparse(Table table, Py_ssize_t i, double* high, double weight,
+                     bint weighted) noexcept nogil:
+    cdef SparseRow row = fetch_sparse(&table, i)
+    cdef double* low = high + round_up(table.d, DLANES)
+    cdef double value
+    cdef vd error
+    cdef Py_ssize_t s
+    for s in range(row.count):
+        value = sparse_value(&table, row, s)
+        add_exactly(high + row.columns[s], low + row.columns[s], value * weight)
+        if weighted:
+            error = product_error(vd_all(value), vd_all(weight), vd_all(value * weight))
+            low[row.columns[s]] += (<double*>&error)[0]
+
+
+cdef inline void add_row(const Table* table, Py_ssize_t i, double* sums, Tally* tally,
+                         double weight, bint weighted, double* scratch) noexcept nogil:
+    """Add row i to one cluster's sums. A negative weight takes it out."""
+    cdef Py_ssize_t part, parts = pieces(table.d, DLANES)
+    cdef vd* low = vd_at(sums) + parts
+    cdef vd value, product
+    cdef Row row
+    tally.size += 1 if weight > 0 else -1
+    tally.changed = True
     if weighted:
-        low[0] = low[0] + product_error(value, vd_all(weight), product)
+        add_exactly(&tally.weight, &tally.weight_low, weight)
+    if table.starts:
+        add_sparse(table[0], i, sums, weight, weighted)
+        return
+    row = fetch(table, i, scratch)
+    for part in range(parts):
+        value = read_vector(row, part * DLANES, table.d)
+        product = value * vd_all(weight)
+        vd_add_exactly(vd_at(sums) + part, low + part, product)
+        if weighted:
+            low[part] = low[part] + product_error(value, vd_all(weight), product)
+
+
+cdef inline uint32_t lanes_between(vi values, int low, int high) noexcept nogil:
+    return differs(((values - vi_all(low)) | (vi_all(high - 1) - values)) >> 31, vi_all(-1))
+
+
+cdef int list_moves(const int* labels, const int* counted, int low, int high, int* span,
+                    int* out) noexcept nogil:
+    """List about MOVE_BATCH rows that leave or join clusters low to high, and cut `span` to the
+    rows looked at. A list lets their values be asked for ahead of time."""
+    cdef int row = 0, count = 0, stop = span[0]
+    cdef uint32_t lanes
+    cdef vi new, old
+    while count < MOVE_BATCH and row + LANES <= stop:
+        new, old = (<vi*>(labels + row))[0], (<vi*>(counted + row))[0]
+        lanes = differs(new, old) & (lanes_between(new, low, high) | lanes_between(old, low, high))
+        list_lanes(out + count, row, lanes)
+        count += count_bits(lanes)
+        row += LANES
+    while count < MOVE_BATCH and row < stop:
+        out[count] = row
+        count += labels[row] != counted[row]
+        row += 1
+    span[0] = row
+    return count
 
 
 @cython.final
@@ -62,9 +117,11 @@ cdef class Sums(Worker):
         self.weights_array, self.weights = weights, <double*>data_or_null(weights)
         self.width = round_up(self.d, DLANES)
         # Stripes let threads share rows, at the price of k x d sums each.
-        self.stripes = max(1, min(
-            64, self.n // 4096, self.n * rows.stored_per_row // (256 * k * self.d),
-            (1 << 21) // (k * self.d)))
+        self.stripes = 64
+        while self.stripes > max(1, min(
+                self.n // 2048, self.n * rows.stored_per_row // (64 * k * (self.d + 20)),
+                (1 << 21) // (k * self.d))):
+            self.stripes //= 2
         self.stripe = round_up(pieces(self.n, self.stripes), TILE)
         # Where stripes are few, threads also share out the clusters, which changes no sum.
         self.shares = min(k, pieces(threads, self.stripes))
@@ -116,98 +173,66 @@ cdef class Sums(Worker):
         memcpy(self.counted + first, self.labels + first, 4 * min(1 << 16, self.n - first))
 
     cdef void follow_task(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef const Table* table = &self.rows.table
+        if is_plain(table, FLOAT64) and not self.weights:
+            self.follow_as(as_plain(table, FLOAT64), NULL, task, thread)
+        elif is_plain(table, FLOAT32) and not self.weights:
+            self.follow_as(as_plain(table, FLOAT32), NULL, task, thread)
+        else:
+            self.follow_as(table[0], self.weights, task, thread)
+
+    cdef inline void follow_as(self, Table table, const double* weights, Py_ssize_t task,
+                               int thread) noexcept nogil:
         cdef Py_ssize_t s = task // self.shares, share = task % self.shares
         cdef int low = share * self.k // self.shares, high = (share + 1) * self.k // self.shares
         cdef Py_ssize_t i, first = s * self.stripe, stop = min(first + self.stripe, self.n)
-        cdef Py_ssize_t moved = 0
-        cdef Table table = self.rows.table
+        cdef Py_ssize_t moved = 0, stride = 2 * self.width
         cdef const int* labels = self.labels
         cdef int* counted = self.counted
+        cdef double* sums = self.sum_of(s, 0)
+        cdef Tally* tallies = self.tally_of(s, 0)
+        cdef double* scratch = self.scratch_of(thread)
         cdef int batch[MOVE_BATCH + LANES]
-        cdef int b, count, span, source, target
-        cdef uint32_t lanes
+        cdef int b, count, span, source, target, ahead
+        cdef bint alone = self.shares == 1
         cdef double weight
         if self.blank:
             memset(self.sum_of(s, low), 0, 16 * (high - low) * self.width)
         while first < stop:
-            # List the moves first, so that their rows can be asked for ahead of time.
-            count = span = 0
-            while count < MOVE_BATCH and span < 1 << 20 and first + span + LANES <= stop:
-                lanes = differs((<vi*>(labels + first + span))[0],
-                                (<vi*>(counted + first + span))[0])
-                list_lanes(batch + count, span, lanes)
-                count += count_bits(lanes)
-                span += LANES
-            if span == 0:
-                for span in range(stop - first):
-                    batch[count] = span
-                    count += labels[first + span] != counted[first + span]
-                span = stop - first
+            span = min(stop - first, 1 << 20)
+            count = list_moves(labels + first, counted + first, low, high, &span, batch)
+            ahead = rows_in_flight(&table) if 2 * count < span or table.d > 64 else count
+            if ahead < count or count < span:
+                for b in range(min(ahead, count)):
+                    prefetch_row(&table, first + batch[b])
             for b in range(count):
-                if count < span and b + 6 < count:
-                    prefetch_row(&table, first + batch[b + 6])
+                if b + ahead < count:
+                    prefetch_row(&table, first + batch[b + ahead])
                 i = first + batch[b]
                 source, target = counted[i], labels[i]
-                if self.shares == 1:
+                if alone:
                     counted[i] = target
-                weight = self.weights[i] if self.weights else 1
+                weight = weights[i] if weights else 1
                 if weight > 0:
                     if low <= source < high:
-                        self.add_row(&table, i, s, source, -weight, thread)
+                        add_row(&table, i, sums + source * stride, tallies + source, -weight,
+                                weights != NULL, scratch)
                     if low <= target < high:
-                        self.add_row(&table, i, s, target, weight, thread)
+                        add_row(&table, i, sums + target * stride, tallies + target, weight,
+                                weights != NULL, scratch)
                         moved += 1
             first += span
         self.moved[task] = moved
 
-    cdef inline void add_row(self, const Table* table, Py_ssize_t i, Py_ssize_t s, int j,
-                             double weight, int thread) noexcept nogil:
-        """A negative weight takes the row out."""
-        cdef double* high = self.sum_of(s, j)
-        cdef Tally* tally = self.tally_of(s, j)
-        cdef Row row
-        tally.size += 1 if weight > 0 else -1
-        tally.changed = True
-        if self.weights:
-            add_exactly(&tally.weight, &tally.weight_low, weight)
-        if table.starts:
-            self.add_sparse(fetch_sparse(table, i), high, weight)
-            return
-        row = fetch(table, i, self.scratch_of(thread))
-        if self.weights:
-            self.add_dense(row, row.kind, high, weight, True)
-        elif row.kind == FLOAT64:
-            self.add_dense(row, FLOAT64, high, weight, False)
-        elif row.kind == FLOAT32:
-            self.add_dense(row, FLOAT32, high, weight, False)
-        else:
-            self.add_dense(row, row.kind, high, weight, False)
-
-    cdef inline void add_dense(self, Row row, Kind kind, double* high, double weight,
-                               bint weighted) noexcept nogil:
-        cdef Py_ssize_t part, d = self.d, parts = self.width // DLANES
-        row.kind = kind
-        for part in range(parts):
-            add_weighted(vd_at(high) + part, vd_at(high) + parts + part,
-                         read_vector(row, part * DLANES, d), weight, weighted)
-
-    cdef void add_sparse(self, SparseRow row, double* high, double weight) noexcept nogil:
-        cdef double* low = high + self.width
-        cdef double value
-        cdef vd error
-        cdef Py_ssize_t s
-        for s in range(row.count):
-            value = sparse_value(&self.rows.table, row, s)
-            add_exactly(high + row.columns[s], low + row.columns[s], value * weight)
-            if self.weights:
-                error = product_error(vd_all(value), vd_all(weight), vd_all(value * weight))
-                low[row.columns[s]] += (<double*>&error)[0]
-
     def move(self, Py_ssize_t i, int j):
         """Count row i, of positive weight, in cluster j until the next follow()."""
-        cdef double weight = self.weights[i] if self.weights else 1
-        self.add_row(&self.rows.table, i, i // self.stripe, self.counted[i], -weight, 0)
-        self.add_row(&self.rows.table, i, i // self.stripe, j, weight, 0)
+        cdef Py_ssize_t s = i // self.stripe
+        cdef int sign, cluster
+        for sign in range(-1, 2, 2):
+            cluster = j if sign > 0 else self.counted[i]
+            add_row(&self.rows.table, i, self.sum_of(s, cluster), self.tally_of(s, cluster),
+                    sign * (self.weights[i] if self.weights else 1), self.weights != NULL,
+                    self.scratch)
         self.counted[i] = j
 
     # Reading the sums

@@ -34,28 +34,32 @@ cdef inline vi advance(vi total, vi x, vi c, Precision precision, Metric metric,
     return as_ints(as_floats(total) + rough_power(vf_abs(difference), p))
 
 
-cdef inline void score_strip(Tile* t, int v, const Codes* codes, const int* centers, int place,
-                             int width, vf* best, vf* second, vi* winner, Precision precision,
-                             Metric metric, float p) noexcept nogil:
-    """Vectors v and v + 1 of the tile against `width` centres of the list, from `place` on."""
+cdef inline void score_strip(const vi* words, vf* keys, const Codes* codes, const int* centers,
+                             int width, int used, Ranking* ranks, Precision precision,
+                             Metric metric, float p, bint stream) noexcept nogil:
+    """Two vectors of a tile against `used` centres. `width` is a constant, at least `used`."""
     cdef vi totals[STRIP][2]
     cdef const int* center[STRIP]
-    cdef const vi* words = t.words + v
     cdef const vf* head = <const vf*>words - HEAD * VECTORS
-    cdef vf* keys = t.keys + <size_t>place * VECTORS + v
     cdef vi word
     cdef vf key
-    cdef Py_ssize_t w
+    cdef Py_ssize_t w = 0
     cdef int c, half
     for c in range(width):
-        center[c] = codes.values + centers[place + c] * codes.stride
+        center[c] = codes.values + centers[c if c < used else 0] * codes.stride
         totals[c][0] = totals[c][1] = vi_all(center[c][ERROR] if precision == BYTES else 0)
-    for w in range(codes.words):
+    while True:    # a loop that cannot be skipped lets the compiler keep `totals` in registers
+        if stream:
+            prefetch(<const char*>(words + w * VECTORS) + IN_FLIGHT)
+            prefetch(<const char*>(words + w * VECTORS + 1) + IN_FLIGHT)
         for c in range(width):
             word = vi_all(center[c][HEAD + w])
             for half in range(2):
                 totals[c][half] = advance(
                     totals[c][half], words[w * VECTORS + half], word, precision, metric, p)
+        w += 1
+        if w == codes.words:
+            break
     for c in range(width):
         for half in range(2):
             if precision == FLOATS:
@@ -67,39 +71,38 @@ cdef inline void score_strip(Tile* t, int v, const Codes* codes, const int* cent
                     vf_all((<const float*>center[c])[STEP]),
                     head[NORM * VECTORS + half] + vf_all((<const float*>center[c])[NORM]))
             keys[c * VECTORS + half] = key
-            rank(key, place + c, &best[half], &second[half], &winner[half])
+            rank(&ranks[half], key if c < used else vf_all(2.0 ** 127), c)
 
 
 cdef inline void score_as(Tile* t, Codes codes, const int* centers, int count, int strip,
                           Precision precision, Metric metric, float p) noexcept nogil:
-    cdef vf best[2]
-    cdef vf second[2]
-    cdef vi winner[2]
-    cdef int pair, v, half, place
+    cdef Ranking ranks[2]
+    cdef const vi* words
+    cdef vf* keys
+    cdef int pair, half, place, left
     for pair in range(VECTORS // 2):
-        v = 2 * pair
         for half in range(2):
-            best[half] = second[half] = vf_all(INFINITY)
-            winner[half] = vi_all(0)
-        place = 0 if v * LANES < t.count else count
-        while count - place >= strip:
-            score_strip(t, v, &codes, centers, place, strip, best, second, winner,
-                        precision, metric, p)
+            start_ranking(&ranks[half])
+        words, keys = t.words + 2 * pair, t.keys + 2 * pair
+        place = 0 if 2 * pair * LANES < t.count else count
+        while place < count:
+            left = count - place
+            if left >= strip and count > strip:
+                score_strip(words, keys, &codes, centers + place, strip, strip, ranks,
+                            precision, metric, p, False)
+            elif left > strip // 2:
+                score_strip(words, keys, &codes, centers + place, strip, left, ranks,
+                            precision, metric, p, True)
+            else:
+                # A still narrower strip would wait on its sums, and be no quicker.
+                score_strip(words, keys, &codes, centers + place, strip // 2, left, ranks,
+                            precision, metric, p, True)
+            for half in range(2):
+                end_strip(&ranks[half], place)
             place += strip
-        if strip > 4 and count - place >= 4:
-            score_strip(t, v, &codes, centers, place, 4, best, second, winner,
-                        precision, metric, p)
-            place += 4
-        if strip > 2 and count - place >= 2:
-            score_strip(t, v, &codes, centers, place, 2, best, second, winner,
-                        precision, metric, p)
-            place += 2
-        if strip > 1 and count - place:
-            score_strip(t, v, &codes, centers, place, 1, best, second, winner,
-                        precision, metric, p)
+            keys += strip * VECTORS
         for half in range(2):
-            t.best[v + half], t.second[v + half] = best[half], second[half]
-            t.place[v + half] = winner[half]
+            end_ranking(&ranks[half], t, 2 * pair + half)
 
 
 cdef void score_tile(Tile* t, const Codes* codes, const int* centers, int count,
@@ -116,16 +119,54 @@ cdef void score_tile(Tile* t, const Codes* codes, const int* centers, int count,
     elif e.metric == CHEBYSHEV:
         score_as(t, codes[0], centers, count, 4, FLOATS, CHEBYSHEV, 1)
     else:
-        score_as(t, codes[0], centers, count, 1, FLOATS, MINKOWSKI, e.p)
+        score_as(t, codes[0], centers, count, 2, FLOATS, MINKOWSKI, e.p)
 
 
-cdef inline void gather_words(vi* words, char** rows, Py_ssize_t quads) noexcept nogil:
+ctypedef struct Ahead:
+    # LANES rows that are fetched from memory, a little at a time, while others are worked on.
+    const char* rows[LANES]
+    Py_ssize_t size
+
+cdef Ahead NOTHING_AHEAD
+
+
+cdef inline void look_ahead(Ahead* ahead, const char* base, Py_ssize_t stride, Py_ssize_t size,
+                            const int* upcoming, int count, int v) noexcept nogil:
+    """Choose vector v of a coming tile, and ask for the two ends of its rows."""
+    cdef int lane, first = v * LANES + (2 * TILE if size <= 2 * CACHE_LINE else 0)
+    cdef const char* row
+    ahead.size = 0
+    if count <= first:
+        return
+    if size <= 2 * CACHE_LINE and count >= first + LANES and (
+            upcoming[first + LANES - 1] - upcoming[first] < LANES):
+        prefetch_bytes(base + upcoming[first] * stride, LANES * size)
+        return
+    ahead.size = size
+    for lane in range(LANES):
+        row = ahead.rows[lane] = base + upcoming[min(first + lane, count - 1)] * stride
+        prefetch(row)
+        prefetch(row + size - 1)
+
+
+cdef inline void prefetch_quad(const Ahead* ahead, size_t q) noexcept nogil:
+    """Ask for as many bytes as one gather_quads reads: a line of a quarter of the rows."""
+    cdef Py_ssize_t offset = (1 + q // 4) * CACHE_LINE
+    cdef int lane
+    if offset < ahead.size:
+        for lane in range(LANES // 4):
+            prefetch(ahead.rows[q % 4 * (LANES // 4) + lane] + offset)
+
+
+cdef inline void gather_words(vi* words, char** rows, Py_ssize_t quads,
+                              const Ahead* ahead) noexcept nogil:
     """Turn LANES rows into one vector per word, spaced as in a tile."""
     cdef vi quad[4]
     cdef Py_ssize_t q
     cdef int w
     for q in range(quads):
         gather_quads(quad, rows, 16 * q)
+        prefetch_quad(ahead, q)
         for w in range(4):
             words[(4 * q + w) * VECTORS] = quad[w]
 

@@ -54,6 +54,8 @@ OP vf vf_abs(vf v) { return (vf)((vi)v & INT32_MAX); }
 OP vd vd_abs(vd v) { return (vd)((vl)v & INT64_MAX); }
 OP void store_floats(float *p, vd v) { *(vf_half *)p = __builtin_convertvector(v, vf_half); }
 OP void prefetch(const void *p) { __builtin_prefetch(p); }
+OP void prefetch_to_write(const void *p) { __builtin_prefetch(p, 1); }
+OP intptr_t take_ticket(void *counter) { return __atomic_fetch_add((intptr_t *)counter, 1, __ATOMIC_RELAXED); }
 OP int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 OP int count_bits(uint32_t bits) { return __builtin_popcount(bits); }
 
@@ -61,6 +63,20 @@ OP int count_bits(uint32_t bits) { return __builtin_popcount(bits); }
 OP vd vd_first(vd v, int count) {
     static const int64_t keep[24] = {-1, -1, -1, -1, -1, -1, -1, -1};
     return (vd)((vl)v & LOAD(vl, keep + 8 - count));
+}
+
+/* The sum of the lanes, neighbours first: (v0 + v1) + (v2 + v3), and so on. */
+OP double vd_sum(vd v) {
+#if defined(__AVX512VNNI__)
+    v += _mm512_permute_pd(v, 0x55);
+    v += _mm512_permutex_pd(v, 0x4e);
+    return v[0] + v[4];
+#elif defined(__AVX2__)
+    v += _mm256_permute_pd(v, 0x5);
+    return v[0] + v[2];
+#else
+    return v[0] + v[1];
+#endif
 }
 
 /* a < b ? x : y */
@@ -120,6 +136,18 @@ OP uint32_t at_most(vf a, vf b) { return lane_bits(a <= b); }
 OP uint32_t differs(vi a, vi b) { return lane_bits(a != b); }
 #endif
 
+/* Order floats by their bits where that is quicker. Negative ones then come first in any order. */
+#ifdef __AVX2__
+OP vi key_min(vi a, vi b) { return (vi)X86(min_epi32)((vbits)a, (vbits)b); }
+OP vi key_max(vi a, vi b) { return (vi)X86(max_epi32)((vbits)a, (vbits)b); }
+#else
+OP vi key_min(vi a, vi b) { return (vi)vf_min((vf)a, (vf)b); }
+OP vi key_max(vi a, vi b) { return (vi)vf_max((vf)a, (vf)b); }
+#endif
+
+/* a == b ? x : y */
+OP vi if_equal(vi a, vi b, vi x, vi y) { return ((a == b) & x) | (~(a == b) & y); }
+
 /* Adds the squares of the two int16 in each lane. */
 OP vi square_pairs(vi sum, vi x) {
 #ifdef X86
@@ -142,17 +170,26 @@ OP void list_lanes(int32_t *list, int32_t first, uint32_t mask) {
 #endif
 }
 
-/* table[index] in each lane. `table` has `size` entries and is readable to a whole vector. */
+/* table[index] in each lane. `table` has `size` entries and is readable to a whole tile. */
 OP vf look_up(const float *table, int size, const int32_t *index) {
 #if defined(__AVX512VNNI__)
-    if (size <= 2 * LANES)
-        return _mm512_permutex2var_ps(LOAD(vf, table), LOAD(vbits, index), LOAD(vf, table + (size > LANES) * LANES));
-#elif defined(__AVX2__)
+    if (size <= 4 * TILE) {
+        vf v = {0};
+        for (int first = 0; first < size; first += TILE) {
+            vf part = _mm512_permutex2var_ps(LOAD(vf, table + first), LOAD(vbits, index), LOAD(vf, table + first + LANES));
+            v = _mm512_mask_mov_ps(v, _mm512_cmpge_epi32_mask(LOAD(vbits, index), (vbits)vi_all(first)), part);
+        }
+        return v;
+    }
+    return _mm512_i32gather_ps(LOAD(vbits, index), table, 4);
+#else
+#ifdef __AVX2__
     if (size <= LANES) return _mm256_permutevar8x32_ps(LOAD(vf, table), LOAD(vbits, index));
 #endif
     vf v = {0};
     for (int lane = 0; lane < LANES; lane++) v[lane] = table[index[lane]];
     return v;
+#endif
 }
 
 /* One IEEE half: its exponent and fraction move into a double, whose bias is 1008 larger. */

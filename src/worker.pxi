@@ -20,7 +20,7 @@ ctypedef void (*Task)(void* worker, Py_ssize_t index, int thread) noexcept nogil
 
 cdef enum:
     # Estimated cycles below which a job is not worth waking threads, or releasing the GIL.
-    SMALL_JOB = 30000
+    SMALL_JOB = 15000
     CACHE_LINE = 64
 
 
@@ -40,8 +40,12 @@ cdef cnp.ndarray new_array(cnp.npy_intp size, int type_number):
     return cnp.PyArray_EMPTY(1, &size, type_number, 0)
 
 
-ctypedef struct Watch:
-    long tick
+ctypedef struct Job:
+    void* worker
+    Task task
+    Py_ssize_t count
+    int threads
+    Py_ssize_t* cursors    # by thread, two cache lines apart: the next piece of its share
     bint interrupted
 
 
@@ -56,15 +60,24 @@ cdef bint signal_raised() noexcept with gil:
     return PyErr_CheckSignals() != 0
 
 
-cdef void run_piece(void* worker, Task task, Py_ssize_t index, int thread,
-                    Watch* watch) noexcept nogil:
-    if watch.interrupted:
-        return
-    task(worker, index, thread)
-    # Thread 0 is the caller's, so an exception from a signal handler stays set for it.
-    if thread == 0 and current_tick() != watch.tick:
-        watch.interrupted = signal_raised()
-        watch.tick = current_tick()
+cdef void run_share(Job* job, int thread) noexcept nogil:
+    """Work through this thread's share of the pieces, and then help with the others'.
+
+    Shares are the same from job to job, so rows tend to stay in one core's cache.
+    """
+    cdef long tick = current_tick()
+    cdef Py_ssize_t index, turn, owner
+    for turn in range(job.threads):
+        owner = (thread + turn) % job.threads
+        while not job.interrupted:
+            index = owner * job.count // job.threads + take_ticket(job.cursors + 16 * owner)
+            if index >= (owner + 1) * job.count // job.threads:
+                break
+            job.task(job.worker, index, thread)
+            # Thread 0 is the caller's, so an exception from a signal handler stays set for it.
+            if thread == 0 and current_tick() != tick:
+                job.interrupted = signal_raised()
+                tick = current_tick()
 
 
 cdef class Worker:
@@ -72,6 +85,7 @@ cdef class Worker:
 
     cdef dict buffers
     cdef readonly int threads
+    cdef Py_ssize_t* cursors
 
     def __cinit__(self):
         self.buffers = {}
@@ -106,21 +120,23 @@ cdef class Worker:
     cdef int run(self, Task task, Py_ssize_t count, double cycles) except -1:
         """Call task(self, index, thread) for each index below `count`, in any order."""
         cdef Py_ssize_t index
-        cdef void* worker = <void*>self
-        cdef Watch state
-        cdef Watch* watch = &state
+        cdef int thread
+        cdef Job state
+        cdef Job* job = &state
         if cycles < SMALL_JOB:
             for index in range(count):
-                task(worker, index, 0)
+                task(<void*>self, index, 0)
             return 0
-        state.tick = current_tick()
-        state.interrupted = False
+        if not self.cursors:
+            self.cursors = <Py_ssize_t*>self.allocate("cursors", 128 * self.threads)
+        # One thread or all: libgomp ends and restarts threads when a team changes size.
+        state = Job(<void*>self, task, count, self.threads if count > 1 else 1, self.cursors, False)
+        for thread in range(job.threads):
+            job.cursors[16 * thread] = 0
         with nogil:
-            # One thread or all: libgomp ends and restarts threads when a team changes size.
-            if self.threads == 1 or count == 1:
-                for index in range(count):
-                    run_piece(worker, task, index, 0, watch)
+            if job.threads == 1:
+                run_share(job, 0)
             else:
-                for index in prange(count, schedule="dynamic", num_threads=self.threads):
-                    run_piece(worker, task, index, threadid(), watch)
-        return -1 if state.interrupted else 0
+                for thread in prange(job.threads, schedule="static", num_threads=job.threads):
+                    run_share(job, thread)
+        return -1 if job.interrupted else 0
