@@ -15,18 +15,17 @@ _TILE = 32
 # Of the 64 bytes a row that a fit may take beyond the size of X, these go to labels, the best
 # start's labels, weights and the distances that refill a cluster.
 _BOOKKEEPING_BYTES = 28
-_BOX_BYTES = 36
+_BOX_BYTES = 48
 _ON_DISK_BYTES_PER_ROW, _ON_DISK_BYTES = 48, 128 * 2**20
 
 
 def team_size(data: Data, k: int, options: Options) -> int:
-    work = data.rows.n * (data.rows.stored_per_row + 8) * (k + 8) // 200_000
-    if work < 2 and options.n_threads is None:
-        return 1
-    threads = thread_count(options.n_threads)
-    return min(
-        threads, max(1, data.rows.n // _TILE), work if options.n_threads is None else threads
-    )
+    """The threads for a job. Unless the caller has chosen, each must have work worth waking for."""
+    rows = data.rows
+    if options.n_threads is not None:
+        return min(thread_count(options.n_threads), max(1, rows.n // _TILE))
+    worthwhile = min(rows.n * (rows.stored_per_row + 8) * (k + 8) // 2_000_000, rows.n // _TILE)
+    return min(thread_count(), worthwhile) if worthwhile > 1 else 1
 
 
 class Strategy:
@@ -38,19 +37,14 @@ class Strategy:
         self.threads = team_size(data, k, options)
         self._one_pass = one_pass
         # Cosine's factors, a sample's indices and the values behind a median need a place too.
-        extra_bytes = 16 * (rows.unit + (rows.stored_indices is not None) + (self.p != 2))
-        if one_pass:
-            self._room = 0
-        elif data.on_disk:
-            spare = _ON_DISK_BYTES_PER_ROW - _BOOKKEEPING_BYTES - extra_bytes
-            self._room = max(0, rows.n * spare + _ON_DISK_BYTES)
+        extra = 16 * (rows.unit + (rows.stored_indices is not None) + (self.p != 2))
+        if data.on_disk:
+            allowed = _ON_DISK_BYTES_PER_ROW + _ON_DISK_BYTES // rows.n - extra
         else:
-            row_bytes = rows.stored_per_row * data.source.dtype.itemsize
-            self._room = rows.n * (row_bytes + 64 - _BOOKKEEPING_BYTES)
-        self._boxed = self._wants_boxes(k) and (
-            # Boxes need their full size only while they are built, before any bookkeeping.
-            self._room >= rows.n * _BOX_BYTES or (not extra_bytes if data.on_disk else one_pass)
-        )
+            allowed = rows.stored_per_row * data.source.dtype.itemsize + 64 - extra
+        self._room = max(0, allowed - _BOOKKEEPING_BYTES)  # per row, for codes and bounds
+        # Boxes need their full size only while they are built, before any bookkeeping.
+        self._boxed = self._wants_boxes(k) and allowed >= _BOX_BYTES
         self.screen = self._make_screen(k)
 
     def _wants_boxes(self, k: int) -> bool:
@@ -61,16 +55,14 @@ class Strategy:
 
     def _precision(self, k: int) -> kernels.Precision | None:
         """The precision to start with; the screen moves to a finer one if it must."""
-        d = self.rows.d
+        n, d, are_bytes = self.rows.n, self.rows.d, self.rows.are_bytes
         usable = kernels.usable_precisions(d, self.p)
-        if self._boxed:
-            return kernels.Precision.FLOATS
-        if not usable or self.rows.n < _TILE // 4 or (self.rows.n < _TILE and d > 1024):
+        if not usable or n < _TILE // 4 or (n < _TILE and d > 1024):
             return None
-        if d <= 4 or (self._one_pass and k <= 16 and not self.rows.are_bytes):
+        if d <= 4 or (self._one_pass and k <= 16 and not are_bytes):
             return usable[-1]
         if usable[0] == kernels.Precision.BYTES and (
-            d < 48 or (k < 128 and not self.rows.are_bytes)
+            d < 24 or n < 2048 or (k < 64 and not are_bytes)
         ):
             return usable[1]
         return usable[0]
@@ -82,15 +74,7 @@ class Strategy:
         precision = None if rows.sparse else self._precision(k)
         if precision is None:
             return kernels.Screen(rows, self.p, self.threads)
-        # Codes come before all but the first few bounds.
-        room = 0 if self._boxed else self._room - rows.n * 4 * (1 + min(self._groups_wanted(k), 4))
-        if not (self._boxed or self._one_pass or rows.are_bytes):
-            coarsest = max(precision, kernels.Precision.PAIRS)
-            codes = rows.n * kernels.code_bytes(rows.d, coarsest)
-            if codes <= room:
-                bounds = rows.n * 4 * (1 + self._groups_wanted(k))
-                room = max(codes, self._room - bounds)
-                self._room -= room
+        room = 0 if self._boxed or self._one_pass else self._room * (rows.n + _TILE)
         return kernels.DenseScreen(rows, self.p, self.threads, precision, room)
 
     @cached_property
@@ -107,15 +91,24 @@ class Strategy:
         return kernels.Bounds(self.screen, ruler, labels, self._group)
 
     def _groups_wanted(self, k: int) -> int:
+        d = self.rows.d
         if self.rows.sparse or self.rows.n < 1000:
             return 1
-        if k < 48 and self.rows.d >= 8 * k:
+        if k < 48 and d >= 8 * k:
             return k  # the bounds are short beside the row that they may spare
-        size = 16 if self.rows.d >= 512 else 32 if self.rows.d >= 96 else 64
-        return max(1, k // size) if k >= 4 * size else 1
+        size = 16 if d >= 512 else 32 if d >= 96 else 64
+        return k // size if k >= 4 * size else 1
 
     def _group(self, centers: Array) -> tuple[Labels, Labels] | None:
-        groups = min(self._groups_wanted(len(centers)), self._room // (4 * self.rows.n) - 1)
+        """Share the room between bounds and codes. Codes come before all but a few bounds."""
+        rows = self.rows
+        groups = max(1, min(self._groups_wanted(len(centers)), self._room // 4 - 1))
+        if groups > 4 and not rows.are_bytes:
+            precision = kernels.Precision.PAIRS if self.p == 2 else kernels.Precision.FLOATS
+            beside_codes = (self._room - kernels.code_bytes(rows.d, precision)) // 4 - 1
+            if beside_codes >= 4:
+                groups = min(groups, beside_codes)
+        self.screen.limit((self._room - 4 * (1 + groups)) * (rows.n + _TILE))
         return group_centers(centers, groups) if groups > 1 else None
 
 

@@ -196,6 +196,13 @@ cdef inline int select(const int* centers, const uint16_t* kept, int count, uint
     return selected
 
 
+ctypedef struct Changes:
+    # A branch's new labels. They land all over memory, so they wait until that has been fetched.
+    int count
+    int rows[FAN * TILE]
+    int labels[FAN * TILE]
+
+
 @cython.final
 cdef class BoxSearch(Search):
     cdef Boxes boxes
@@ -224,6 +231,7 @@ cdef class BoxSearch(Search):
         cdef uint16_t* by_leaf = by_branch + self.room
         cdef int place, b, leaf, count, contenders, survivors = 0
         cdef Py_ssize_t branch
+        cdef Changes changes
         self.boxes.sift(&self.boxes.branch_boxes[task], self.screen.all_centers, self.ruler.k,
                         by_branch)
         for place in range(self.ruler.k):
@@ -232,15 +240,17 @@ cdef class BoxSearch(Search):
         for b in range(self.boxes.branches_in(task)):
             branch = task * FAN + b
             count = select(in_task, by_branch, survivors, 1 << b, in_branch)
-            by_leaf[0] = 0xffff
+            by_leaf[0], changes.count = 0xffff, 0
             if count > 1:
                 self.boxes.sift(&self.boxes.leaf_boxes[branch], in_branch, count, by_leaf)
             for leaf in range(self.boxes.leaves_in(branch)):
                 contenders = select(in_branch, by_leaf, count, 1 << leaf, in_leaf)
-                self.label_leaf(branch * FAN + leaf, in_leaf, contenders, thread)
+                self.label_leaf(branch * FAN + leaf, in_leaf, contenders, &changes, thread)
+            for place in range(changes.count):
+                self.label_of[changes.rows[place]] = changes.labels[place]
 
     cdef inline void label_leaf(self, Py_ssize_t leaf, const int* centers, int count,
-                                int thread) noexcept nogil:
+                                Changes* changes, int thread) noexcept nogil:
         cdef vi* known = <vi*>(self.sorted_labels + leaf * TILE)
         cdef const int* rows = self.boxes.leaves[leaf].rows
         cdef Tile* t
@@ -263,4 +273,7 @@ cdef class BoxSearch(Search):
         while changed:
             lane = lowest_bit(changed)
             changed &= changed - 1
-            self.label_of[rows[lane]] = (<int*>known)[lane]
+            prefetch_to_write(self.label_of + rows[lane])
+            changes.rows[changes.count] = rows[lane]
+            changes.labels[changes.count] = (<int*>known)[lane]
+            changes.count += 1

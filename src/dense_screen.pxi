@@ -88,6 +88,69 @@ cdef inline void quantize(vi* code, Py_ssize_t d, vf peak, vf norm,
 @cython.final
 cdef class DenseScreen(Screen):
     cdef readonly Precision precision
+    cdef bint adaptive
+    cdef Py_ssize_t d, room, scratch_bytes, staged_width
+    cdef double* origin
+    cdef Codes centers
+    cdef float* center_errors
+    cdef char* cache        # every row's code, if there is room
+    cdef Layout layout      # of the cache between passes,
+    cdef Layout before, after    # and on either side of the present one
+    cdef char* spill        # otherwise, the codes of each thread's held rows
+    cdef Py_ssize_t held_rows
+    cdef bint raw_bytes     # the rows are int8 or uint8, and so are their own codes
+    cdef float norm_factor  # the metric's norm is at most this times the Euclidean one
+
+    def __init__(self, Rows rows, double p, int threads, Precision precision, Py_ssize_t room,
+                 bint adaptive=True):
+        """`room` is the number of bytes that the codes of the rows may take."""
+        cdef Py_ssize_t j, d = rows.d
+        cdef char* scratch
+        Screen.__init__(self, rows, p, threads)
+        self.d, self.room, self.adaptive = d, room, adaptive
+        self.norm_factor = sqrt(d) if p < 2 else 1
+        # An odd number of cache lines keeps staged rows out of each other's cache sets.
+        self.staged_width = 16 * (pieces(d, 16) | 1)
+        self.scratch_bytes = 4 * TILE * (HEAD + 1 + round_up(d, 16)) + 4 * LANES * self.staged_width
+        scratch = <char*>self.allocate("scratch", threads * self.scratch_bytes)
+        for j in range(threads):
+            self.tiles[j].scratch = scratch + j * self.scratch_bytes
+        self.origin = <double*>self.allocate("origin", 8 * (1 + threads) * scratch_size(d))
+        if rows.are_bytes and precision != FLOATS:
+            memset(self.origin, 0, 8 * scratch_size(d))
+            for j in range(d):
+                self.origin[j] = 128 if rows.table.kind == UINT8 else 0
+            self.scale, self.raw_bytes = 1 / 128.0, True
+        else:
+            self.scale = scale_for(
+                find_origin(&rows.table, self.origin, self.row_scratch(0)), self.errors.p)
+        self.use(precision)
+
+    cdef inline double* row_scratch(self, int thread) noexcept nogil:
+        return self.origin + (1 + thread) * scratch_size(self.d)
+
+    cdef double cycles_at(self, Precision precision) noexcept:
+        cdef double per_word = 8 if self.errors.metric == MINKOWSKI else 0.5
+        if precision == FLOATS or not HAS_BYTE_DOT:
+            per_word *= 1.6
+        return (pieces(self.d, 4 >> precision) * per_word + 3) / LANES
+
+    cdef int use(self, Precision precision) except -1:
+        self.precision, self.pair_cycles = precision, self.cycles_at(precision)
+        self.centers.words = pieces(self.d, 4 >> precision)
+        self.centers.stride = round_up(HEAD + self.centers.words, 4)
+        self.raw_bytes &= precision != FLOATS
+        self.capacity = 0
+        self.drop_cache()
+        # Floats: d + 2 roundings in a key. Integers: see finish(). Then the ranking and bounds.
+        self.errors.relative = (64 + (2 * self.d if precision == FLOATS else 0)) * UNIT
+        if self.errors.metric == MINKOWSKI:
+            self.errors.relative += 1e-4    # rough_power, in the key and in its root
+        return 0
+
+    cdef bint can_adapt(self) noexcept:
+        return self.adaptive and self.precision != FLOATS
+
     cdef bint adapt(self, double repeats=8, double share=1) except -1:
         cdef double pairs = 0, references = 0
         cdef int thread
@@ -107,13 +170,26 @@ cdef class DenseScreen(Screen):
         self.use(finer)
         return True
 
+    def limit(self, Py_ssize_t room):
+        self.room = room
+        if self.cache_bytes() > room:
+            self.drop_cache()
+
+    cdef inline Py_ssize_t cache_bytes(self) noexcept:
+        return 4 * self.centers.stride * round_up(self.rows.n, TILE)
+
+    cdef int drop_cache(self) except -1:
+        self.cache = self.spill = NULL
+        self.layout = ABSENT
+        return self.free("cache")
+
     cdef bint begin_pass(self, Layout layout) except -1:
-        cdef Py_ssize_t size = 4 * self.centers.stride * round_up(self.rows.n, TILE)
-        if size > self.room or (self.raw_bytes and layout == BY_ROW):
-            self.free("cache")
-            self.cache, self.layout, layout = NULL, ABSENT, ABSENT
+        if self.cache_bytes() > self.room or (self.raw_bytes and layout == BY_ROW):
+            layout = ABSENT
+            if self.cache:
+                self.drop_cache()
         elif not self.cache:
-            self.cache = <char*>self.allocate("cache", size)
+            self.spill, self.cache = NULL, <char*>self.allocate("cache", self.cache_bytes())
         self.before, self.after, self.layout = self.layout, layout, ABSENT
         return self.before != self.after
 
@@ -295,6 +371,8 @@ cdef class DenseScreen(Screen):
             self.stage_rows(as_plain(table, FLOAT64), t, v)
         elif is_plain(table, FLOAT32):
             self.stage_rows(as_plain(table, FLOAT32), t, v)
+        elif is_plain(table, FLOAT16):
+            self.stage_rows(as_plain(table, FLOAT16), t, v)
         else:
             self.stage_rows(table[0], t, v)
         self.encode(t, code, &ahead)

@@ -17,6 +17,7 @@ include "worker.pxi"
 include "rows.pxi"
 include "reference.pxi"
 include "ruler.pxi"
+include "few_rows.pxi"
 
 # Screens: fast arithmetic that rules centres out.
 include "screen.pxi"

@@ -130,6 +130,8 @@ cdef inline double reference_cost(Row row, const double* center, Py_ssize_t d,
         return cost_as(row, FLOAT64, center, d, EUCLIDEAN, 2)
     if p == 2 and row.kind == FLOAT32:
         return cost_as(row, FLOAT32, center, d, EUCLIDEAN, 2)
+    if p == 2:
+        return cost_as(row, row.kind, center, d, EUCLIDEAN, 2)
     return any_cost(row, center, d, p)
 
 
@@ -171,29 +173,3 @@ class VanishingError(CostError):
 
 
 cdef double VANISHED = 2.0 ** -1000
-
-
-def nearest_directly(Rows rows, Rows centers, double p, cnp.ndarray labels, costs):
-    """Label a few dense rows by the reference alone, with none of the set-up of a screen.
-
-    Gives up, and returns False, where costs are not finite or vanish.
-    """
-    cdef Py_ssize_t i, j, d = rows.d
-    cdef cnp.ndarray buffer = new_array(2 * scratch_size(d), cnp.NPY_DOUBLE)
-    cdef double* row = <double*>data_or_null(buffer)
-    cdef double* scratch = row + scratch_size(d)
-    cdef double cost, best
-    for i in range(rows.n):
-        # The cost is symmetric to the bit, so the centres can be the side read in place.
-        widen_row(fetch(&rows.table, i, scratch), d, row)
-        best = INFINITY
-        for j in range(centers.n):
-            cost = reference_cost(fetch(&centers.table, j, scratch), row, d, p)
-            if not cost < INFINITY or max(cost, best) < VANISHED:
-                return False
-            if cost < best:
-                best = cost
-                (<int*>data_or_null(labels))[i] = j
-        if costs is not None:
-            (<double*>data_or_null(costs))[i] = best
-    return True

@@ -182,7 +182,7 @@ cdef inline bint is_plain(const Table* table, Kind kind) noexcept nogil:
 cdef inline Table as_plain(const Table* table, Kind kind) noexcept nogil:
     """The same table, where is_plain holds. The constants prune an inlined loop's branches."""
     cdef Table plain = table[0]
-    plain.kind, plain.item_size = kind, 8 if kind == FLOAT64 else 4
+    plain.kind, plain.item_size = kind, 8 >> min(<int>kind, 3)
     plain.subset, plain.factors, plain.starts = NULL, NULL, NULL
     return plain
 

@@ -167,6 +167,10 @@ cdef class Ruler(Worker):
             self.measure_plain(as_plain(self.table, FLOAT64), batch)
         elif self.p == 2 and is_plain(self.table, FLOAT32):
             self.measure_plain(as_plain(self.table, FLOAT32), batch)
+        elif self.p == 2 and is_plain(self.table, FLOAT16):
+            self.measure_as(as_plain(self.table, FLOAT16), self.d, 2, batch)
+        elif self.p == 2 and is_plain(self.table, UINT8):
+            self.measure_plain(as_plain(self.table, UINT8), batch)
         else:
             self.measure_as(self.table[0], self.d, self.p, batch)
 

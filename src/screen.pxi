@@ -151,16 +151,6 @@ cdef inline void end_ranking(const Ranking* r, Tile* t, int v) noexcept nogil:
     t.place[v] = r.strip + (r.best & vi_all(STRIP - 1))
 
 
-cdef inline float largest_lane(vf values) noexcept nogil:
-    cdef float* lanes = <float*>&values
-    cdef int lane, width = LANES // 2
-    while width:
-        for lane in range(width):
-            lanes[lane] = lanes[lane] if lanes[lane] > lanes[lane + width] else lanes[lane + width]
-        width //= 2
-    return lanes[0]
-
-
 cdef inline uint32_t used_lanes(int count) noexcept nogil:
     return <uint32_t>((<uint64_t>1 << count) - 1)
 
@@ -246,6 +236,9 @@ cdef class Screen(Worker):
 
     cdef bint can_adapt(self) noexcept:
         return False
+
+    def limit(self, Py_ssize_t room):
+        """Keep at most this many bytes of codes from now on."""
 
     cdef bint begin_pass(self, Layout layout) except -1:
         """Keep the codes of the coming pass in this layout. True if the pass must therefore load

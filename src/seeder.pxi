@@ -55,7 +55,8 @@ cdef class Seeder(Worker):
     cdef double* masses        # weight x cost
     cdef double* span_sums
     cdef double* block_sums
-    cdef uint8_t* stale        # by span
+    cdef uint8_t* stale        # by span; one set per thread where threads share spans
+    cdef Py_ssize_t stale_sets
 
     # By position: the boxes' order if there are boxes, else the rows'.
     cdef float* rough_costs    # in the screen's units
@@ -92,9 +93,11 @@ cdef class Seeder(Worker):
             self.rough_weights = <float*>self.zeros("rough_weights", 4 * padded)
         for i in range(n, padded):
             self.masses[i] = self.rough_costs[i] = 0
-        self.span_sums = <double*>self.zeros("sums", (9 * SPAN + 8) * self.n_blocks)
-        self.block_sums = self.span_sums + SPAN * self.n_blocks
-        self.stale = <uint8_t*>(self.block_sums + self.n_blocks)
+        self.stale_sets = 1 if boxes is None else self.threads
+        self.span_sums = <double*>self.zeros(
+            "sums", ((8 + self.stale_sets) * SPAN + 8) * self.n_blocks)
+        self.stale = <uint8_t*>(self.span_sums + SPAN * self.n_blocks)
+        self.block_sums = <double*>(self.stale + self.stale_sets * SPAN * self.n_blocks)
         self.hits = <Hit*>self.allocate(
             "hits", self.n_tasks * self.trials * self.task_tiles * sizeof(Hit))
         self.findings = <Findings*>self.allocate("findings", self.n_tasks * sizeof(Findings))
@@ -172,13 +175,15 @@ cdef class Seeder(Worker):
 
     cdef inline void add_up_block(self, Py_ssize_t block) noexcept nogil:
         cdef uint64_t* stale = <uint64_t*>(self.stale + block * SPAN)
-        cdef Py_ssize_t span, word
+        cdef Py_ssize_t span, word, copy, at
         cdef uint64_t flags
         cdef bint changed = False
         for word in range(SPAN // 8):
-            flags = stale[word]
-            if flags:
-                stale[word], changed = 0, True
+            flags = 0
+            for copy in range(self.stale_sets):
+                at = copy * self.n_blocks * (SPAN // 8) + word
+                if stale[at]:
+                    flags, stale[at], changed = flags | stale[at], 0, True
             while flags:
                 span = block * SPAN + 8 * word + lowest_bit(flags) // 8
                 flags &= flags - 1
@@ -417,7 +422,7 @@ cdef class Seeder(Worker):
         cdef const double* weights = self.weights
         cdef double* known = self.costs
         cdef float* rough_costs = self.rough_costs + start
-        cdef uint8_t* stale = self.stale
+        cdef uint8_t* stale = self.stale + thread % self.stale_sets * SPAN * self.n_blocks
         cdef double cost_scale = self.cost_scale
         cdef int64_t gain = 0
         cdef uint32_t lanes

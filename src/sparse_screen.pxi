@@ -10,10 +10,14 @@ cdef class SparseScreen(Screen):
     cdef float* table    # -2 c, as [column][centre]
     cdef float* norms
     cdef Py_ssize_t width, scratch_bytes
+    cdef float* values   # the rows, in the screen's units
+    cdef Py_ssize_t* starts
+    cdef float* row_norms
 
     def __init__(self, Rows rows, int threads):
         cdef double lengths[FRAME_SAMPLE]
         cdef int s, count = min(FRAME_SAMPLE, rows.n)
+        cdef Py_ssize_t i
         cdef SparseRow row
         Screen.__init__(self, rows, 2, threads)
         for s in range(count):
@@ -25,13 +29,37 @@ cdef class SparseScreen(Screen):
         # |C|^2 <= 2 |X|^2 + 2 |X - C|^2. Twice that covers the terms in u^2.
         self.errors.relative = (4 * rows.longest_row + 64) * UNIT
         self.errors.center_ratio, self.errors.center_error = 4 * UNIT, INFINITY
+        self.starts = <Py_ssize_t*>self.allocate("starts", 8 * (rows.n + 1))
+        self.starts[0] = 0
+        for i in range(rows.n):
+            self.starts[i + 1] = self.starts[i] + fetch_sparse(&rows.table, i).count
+        self.values = <float*>self.allocate("values", 4 * (self.starts[rows.n] + rows.n))
+        self.row_norms = self.values + self.starts[rows.n]
+        self.run(<Task>SparseScreen.convert_rows, pieces(rows.n, 1024), 3 * self.starts[rows.n])
+
+    cdef void convert_rows(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Table table = self.rows.table
+        cdef Py_ssize_t i, s
+        cdef SparseRow row
+        cdef float* values
+        cdef double value, norm, scale = self.scale
+        for i in range(1024 * task, min(1024 * task + 1024, table.n)):
+            row, values, norm = fetch_sparse(&table, i), self.values + self.starts[i], 0
+            for s in range(row.count):
+                value = sparse_value(&table, row, s) * scale
+                values[s] = value
+                norm += value * value
+            if not norm < <double>CLAMP * CLAMP:    # not to be trusted, so keep its keys finite
+                norm = <double>CLAMP * CLAMP
+                memset(values, 0, 4 * row.count)
+            self.row_norms[i] = norm
 
     cdef int reserve(self, Py_ssize_t k) except -1:
         cdef int thread
         cdef char* scratch
         self.table = <float*>self.allocate("table", 4 * k * round_up(self.rows.d, CHUNK))
         self.norms = <float*>self.allocate("norms", 4 * k)
-        self.scratch_bytes = 4 * (LANES * k + round_up(self.rows.longest_row + 1, 16) + TILE * 64)
+        self.scratch_bytes = 4 * LANES * (k + 64)
         scratch = <char*>self.allocate("scratch", self.threads * self.scratch_bytes)
         for thread in range(self.threads):
             self.tiles[thread].scratch = scratch + thread * self.scratch_bytes
@@ -76,40 +104,43 @@ cdef class SparseScreen(Screen):
 
     cdef inline void score_row(self, SparseRow row, const float* values, float norm,
                                Py_ssize_t first, int vectors, float* keys) noexcept nogil:
-        cdef vf totals[4]
+        cdef vf even[4]
+        cdef vf odd[4]    # two chains of sums, for the sake of latency
         cdef const float* table = self.table + first
-        cdef Py_ssize_t s, width = self.width
+        cdef Py_ssize_t pair, s, width = self.width
         cdef int v
         for v in range(vectors):
-            totals[v] = vf_all(0)
-        for s in range(row.count):
+            even[v], odd[v] = vf_all(0), vf_all(0)
+            if row.count % 2:
+                s = row.count - 1
+                odd[v] = vf_all(values[s]) * (<vf*>(table + row.columns[s] * width))[v]
+        for pair in range(row.count // 2):
+            s = 2 * pair
             for v in range(vectors):
-                totals[v] = vf_fma(
-                    vf_all(values[s]), (<vf*>(table + row.columns[s] * width))[v], totals[v])
+                even[v] = vf_fma(
+                    vf_all(values[s]), (<vf*>(table + row.columns[s] * width))[v], even[v])
+                odd[v] = vf_fma(
+                    vf_all(values[s + 1]), (<vf*>(table + row.columns[s + 1] * width))[v], odd[v])
         for v in range(vectors):
-            (<vf*>(keys + first))[v] = totals[v] + ((<vf*>(self.norms + first))[v] + vf_all(norm))
+            (<vf*>(keys + first))[v] = (
+                (even[v] + odd[v]) + ((<vf*>(self.norms + first))[v] + vf_all(norm)))
 
     cdef void score(self, Tile* t, const int* centers, int count) noexcept nogil:
-        cdef float* values = <float*>t.scratch + LANES * self.width
+        cdef const float* values
         cdef char* keys[LANES]
         cdef float norms[LANES]
         cdef float terms[LANES]
         cdef SparseRow row
-        cdef Py_ssize_t s, first
-        cdef double value, norm
+        cdef Py_ssize_t i, first
+        cdef float norm
         cdef vf size
         cdef Ranking ranking
         cdef int v, lane, place
         for v in range(VECTORS):
             for lane in range(LANES):
-                row = fetch_sparse(&self.rows.table, t.first + t.offsets[v * LANES + lane])
-                norm = 0
-                for s in range(row.count):
-                    value = sparse_value(&self.rows.table, row, s) * self.scale
-                    values[s] = value
-                    norm += value * value
-                if not norm < <double>CLAMP * CLAMP:
-                    norm, row.count = <double>CLAMP * CLAMP, 0
+                i = t.first + t.offsets[v * LANES + lane]
+                row = fetch_sparse(&self.rows.table, i)
+                values, norm = self.values + self.starts[i], self.row_norms[i]
                 norms[lane], terms[lane] = norm, row.count + 4
                 keys[lane] = t.scratch + 4 * lane * self.width
                 first = 0

@@ -178,6 +178,8 @@ cdef class Sums(Worker):
             self.follow_as(as_plain(table, FLOAT64), NULL, task, thread)
         elif is_plain(table, FLOAT32) and not self.weights:
             self.follow_as(as_plain(table, FLOAT32), NULL, task, thread)
+        elif is_plain(table, UINT8) and not self.weights:
+            self.follow_as(as_plain(table, UINT8), NULL, task, thread)
         else:
             self.follow_as(table[0], self.weights, task, thread)
 

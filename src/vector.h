@@ -136,6 +136,18 @@ OP uint32_t at_most(vf a, vf b) { return lane_bits(a <= b); }
 OP uint32_t differs(vi a, vi b) { return lane_bits(a != b); }
 #endif
 
+OP float largest_lane(vf v) {
+#if defined(__AVX512VNNI__)
+    return _mm512_reduce_max_ps(v);
+#elif defined(X86)
+    v = vf_max((vf)zip_low((vi)v, (vi)v), (vf)zip_high((vi)v, (vi)v));
+    v = vf_max((vf)zip_low((vi)v, (vi)v), (vf)zip_high((vi)v, (vi)v));
+    return v[0] > v[LANES - 1] ? v[0] : v[LANES - 1];
+#else
+    return vmaxnmvq_f32(v);
+#endif
+}
+
 /* Order floats by their bits where that is quicker. Negative ones then come first in any order. */
 #ifdef __AVX2__
 OP vi key_min(vi a, vi b) { return (vi)X86(min_epi32)((vbits)a, (vbits)b); }

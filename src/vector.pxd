@@ -27,6 +27,7 @@ cdef extern from "vector.h" nogil:
     vf vf_abs(vf v)
     vf vf_min(vf a, vf b)
     vf vf_max(vf a, vf b)
+    float largest_lane(vf v)
     vf vf_sqrt(vf v)
     vf vf_fma(vf a, vf b, vf c)
     vd vd_abs(vd v)

@@ -46,7 +46,7 @@ ctypedef struct Job:
     Py_ssize_t count
     int threads
     Py_ssize_t* cursors    # by thread, two cache lines apart: the next piece of its share
-    bint interrupted
+    bint lengthy, interrupted
 
 
 cdef long current_tick() noexcept nogil:
@@ -75,7 +75,7 @@ cdef void run_share(Job* job, int thread) noexcept nogil:
                 break
             job.task(job.worker, index, thread)
             # Thread 0 is the caller's, so an exception from a signal handler stays set for it.
-            if thread == 0 and current_tick() != tick:
+            if thread == 0 and job.lengthy and current_tick() != tick:
                 job.interrupted = signal_raised()
                 tick = current_tick()
 
@@ -130,7 +130,8 @@ cdef class Worker:
         if not self.cursors:
             self.cursors = <Py_ssize_t*>self.allocate("cursors", 128 * self.threads)
         # One thread or all: libgomp ends and restarts threads when a team changes size.
-        state = Job(<void*>self, task, count, self.threads if count > 1 else 1, self.cursors, False)
+        state = Job(<void*>self, task, count, self.threads if count > 1 else 1, self.cursors,
+                    cycles > 10 * SMALL_JOB, False)
         for thread in range(job.threads):
             job.cursors[16 * thread] = 0
         with nogil:
