@@ -5,8 +5,8 @@
 # high and a low part, so a huge value can pass through a cluster and leave the rest intact, and
 # the mean of equal rows is that row.
 
-# A sum that falls to this share of its peak is counted again. Above it, the low part's error of
-# about 2^-106 of the peak per move stays far below one rounding of the sum.
+# A sum under this share of the largest term that has left it is counted again. Above that, the
+# error of about 2^-106 of the term per move stays far below one rounding of the sum.
 cdef double COLLAPSE = 2.0 ** -30
 
 cdef enum:
@@ -14,7 +14,8 @@ cdef enum:
 
 ctypedef struct Tally:
     # One cluster in one stripe.
-    double weight, weight_low
+    vd largest_removed    # of the terms taken out of its sums; any lane may hold it
+    double weight, weight_low, heaviest_removed
     int64_t size    # rows of positive weight
     bint changed
 
@@ -27,19 +28,30 @@ cdef inline vd product_error(vd a, vd b, vd product) noexcept nogil:
     return (((a_high * b_high - product) + a_high * b_low) + a_low * b_high) + a_low * b_low
 
 
-cdef void add_sparse(Table table, Py_ssize_t i, double* high, double weight,
-                     bint weighted) noexcept nogil:
+cdef inline double largest_of(vd values) noexcept nogil:
+    cdef double largest = 0
+    cdef int lane
+    for lane in range(DLANES):
+        largest = max(largest, (<double*>&values)[lane])
+    return largest
+
+
+cdef double add_sparse(Table table, Py_ssize_t i, double* high, double weight,
+                       bint weighted) noexcept nogil:
+    """Returns the size of the largest term."""
     cdef SparseRow row = fetch_sparse(&table, i)
     cdef double* low = high + round_up(table.d, DLANES)
-    cdef double value
+    cdef double value, largest = 0
     cdef vd error
     cdef Py_ssize_t s
     for s in range(row.count):
         value = sparse_value(&table, row, s)
         add_exactly(high + row.columns[s], low + row.columns[s], value * weight)
+        largest = max(largest, fabs(value * weight))
         if weighted:
             error = product_error(vd_all(value), vd_all(weight), vd_all(value * weight))
             low[row.columns[s]] += (<double*>&error)[0]
+    return largest
 
 
 cdef inline void add_row(const Table* table, Py_ssize_t i, double* sums, Tally* tally,
@@ -47,22 +59,26 @@ cdef inline void add_row(const Table* table, Py_ssize_t i, double* sums, Tally* 
     """Add row i to one cluster's sums. A negative weight takes it out."""
     cdef Py_ssize_t part, parts = pieces(table.d, DLANES)
     cdef vd* low = vd_at(sums) + parts
-    cdef vd value, product
+    cdef vd value, product, largest = vd_all(0)
     cdef Row row
     tally.size += 1 if weight > 0 else -1
     tally.changed = True
     if weighted:
         add_exactly(&tally.weight, &tally.weight_low, weight)
+        tally.heaviest_removed = max(tally.heaviest_removed, -weight)
     if table.starts:
-        add_sparse(table[0], i, sums, weight, weighted)
-        return
-    row = fetch(table, i, scratch)
-    for part in range(parts):
-        value = read_vector(row, part * DLANES, table.d)
-        product = value * vd_all(weight)
-        vd_add_exactly(vd_at(sums) + part, low + part, product)
-        if weighted:
-            low[part] = low[part] + product_error(value, vd_all(weight), product)
+        largest = vd_all(add_sparse(table[0], i, sums, weight, weighted))
+    else:
+        row = fetch(table, i, scratch)
+        for part in range(parts):
+            value = read_vector(row, part * DLANES, table.d)
+            product = value * vd_all(weight)
+            largest = vd_max(largest, vd_abs(product))
+            vd_add_exactly(vd_at(sums) + part, low + part, product)
+            if weighted:
+                low[part] = low[part] + product_error(value, vd_all(weight), product)
+    if weight < 0:
+        tally.largest_removed = vd_max(tally.largest_removed, largest)
 
 
 cdef inline uint32_t lanes_between(vi values, int low, int high) noexcept nogil:
@@ -102,7 +118,6 @@ cdef class Sums(Worker):
     cdef double* sums       # [stripe][cluster][high, low][width]
     cdef Tally* tallies     # [stripe][cluster]
     cdef Py_ssize_t tally_stride
-    cdef double* peaks      # [cluster][largest value, weight]
     cdef bint* collapsed
     cdef double* scratch
     cdef Py_ssize_t* moved  # by task
@@ -129,8 +144,7 @@ cdef class Sums(Worker):
         self.sums = <double*>self.allocate("sums", 16 * self.stripes * k * self.width)
         self.tallies = <Tally*>self.zeros(
             "tallies", self.stripes * self.tally_stride * sizeof(Tally))
-        self.peaks = <double*>self.zeros("peaks", 20 * k)
-        self.collapsed = <bint*>(self.peaks + 2 * k)
+        self.collapsed = <bint*>self.zeros("collapsed", k * sizeof(bint))
         self.scratch = <double*>self.allocate("scratch", 8 * threads * scratch_size(self.d))
         self.moved = <Py_ssize_t*>self.allocate("moved", 8 * self.stripes * self.shares)
         self.counted_array = new_array(self.n, cnp.NPY_INT32)
@@ -247,6 +261,8 @@ cdef class Sums(Worker):
             tally = self.tally_of(s, j)
             total.size += tally.size
             total.changed |= tally.changed
+            total.largest_removed = vd_max(total.largest_removed, tally.largest_removed)
+            total.heaviest_removed = max(total.heaviest_removed, tally.heaviest_removed)
             add_exactly(&total.weight, &total.weight_low, tally.weight)
             total.weight_low += tally.weight_low
         if not self.weights:
@@ -339,7 +355,6 @@ cdef class Sums(Worker):
                     self.tally_of(s, j).changed = False
                 continue
             self.collapsed[j] = total.size != 0
-            self.peaks[2 * j] = self.peaks[2 * j + 1] = 0
             for s in range(self.stripes):
                 memset(self.tally_of(s, j), 0, sizeof(Tally))
                 memset(self.sum_of(s, j), 0, 16 * self.width)
@@ -347,7 +362,7 @@ cdef class Sums(Worker):
     cdef bint write_mean(self, Py_ssize_t j, Tally total, double* mean) noexcept nogil:
         """False, with nothing written, if the sum has collapsed."""
         cdef Py_ssize_t part, s, parts = self.width // DLANES
-        cdef double weight = total.weight + total.weight_low, largest = 0, factor = 1
+        cdef double weight = total.weight + total.weight_low, factor = 1
         cdef vd weight_low = vd_all((total.weight - weight) + total.weight_low)
         cdef vd inverse = vd_all(1 / weight), peak = vd_all(0), high, low, guess, product
         cdef char* out = self.out.base + j * self.out.row_stride
@@ -362,12 +377,9 @@ cdef class Sums(Worker):
             product = guess * vd_all(weight)
             low = ((high - product) + low) - product_error(guess, vd_all(weight), product)
             vd_at(mean)[part] = guess + (low - guess * weight_low) * inverse
-        for part in range(DLANES):
-            largest = max(largest, (<double*>&peak)[part])
-        if largest < COLLAPSE * self.peaks[2 * j] or weight < COLLAPSE * self.peaks[2 * j + 1]:
+        if (largest_of(peak) < COLLAPSE * largest_of(total.largest_removed)
+                or weight < COLLAPSE * total.heaviest_removed):
             return False
-        self.peaks[2 * j] = max(self.peaks[2 * j], largest)
-        self.peaks[2 * j + 1] = max(self.peaks[2 * j + 1], weight)
         if self.unit:
             factor = unit_factor(<char*>mean, FLOAT64, self.d)
         if factor == 0:
