@@ -1,0 +1,81 @@
+"""What an installed package holds, and what a release wheel must hold besides.
+
+A release is tested with CIBUILDWHEEL=1, which cibuildwheel sets.
+"""
+
+import os
+import platform
+import subprocess
+import sys
+import sysconfig
+from importlib import metadata
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+import pytest
+
+import kmeans_core
+
+IS_RELEASE = os.environ.get("CIBUILDWHEEL") == "1"
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+BUILDS = ["baseline", "avx2", "avx512"] if IS_X86 else ["baseline"]
+PACKAGE = Path(kmeans_core.__file__).parent
+
+release = pytest.mark.skipif(not IS_RELEASE, reason="not a release wheel")
+
+
+def python(code, folder=PACKAGE.parent):
+    return subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
+
+
+@pytest.fixture
+def files():
+    """The paths that the wheel put in site-packages."""
+    if not IS_RELEASE and not PACKAGE.is_relative_to(sysconfig.get_path("platlib")):
+        pytest.skip("not installed from a wheel")
+    return [path for path in metadata.files("kmeans-core") if path.hash]
+
+
+def test_it_holds_source_and_one_module_for_each_instruction_set(files):
+    names = {"/".join(path.parts[1:]) for path in files if path.parts[0] == "kmeans_core"}
+    modules = {"_machine", *(f"_kernels_{build}" for build in BUILDS)}
+    assert {name for name in names if not name.endswith((".py", ".pyi"))} == {
+        "py.typed",
+        *(module + EXTENSION_SUFFIXES[0] for module in modules),
+    }
+    assert kmeans_core.__version__ == metadata.version("kmeans-core")
+
+
+@release
+def test_it_runs_on_the_openmp_runtime_that_it_carries(files):
+    assert kmeans_core.info()["openmp"]
+    (carried,) = (path for path in files if path.name.startswith(kmeans_core.info()["openmp"]))
+    loaded = python(
+        "import kmeans_core, threadpoolctl\n"
+        "for pool in threadpoolctl.threadpool_info():\n"
+        "    if pool['user_api'] == 'openmp': print(pool['filepath'])"
+    )
+    assert Path(carried.locate()).samefile(loaded.stdout.strip())
+
+
+def test_it_finds_the_instruction_sets_that_numpy_finds():
+    has = pytest.importorskip("numpy._core._multiarray_umath").__cpu_features__
+    expected = ["baseline"]
+    if all(has[name] for name in ("AVX2", "FMA3", "F16C")):
+        expected.append("avx2")
+        # macOS turns the AVX-512 registers on only after their first use.
+        if has["AVX512_SKX"] and has["AVX512VNNI"] and sys.platform != "darwin":
+            expected.append("avx512")
+    assert kmeans_core.info()["available_instruction_sets"] == expected
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="Python has a GIL")
+def test_it_leaves_free_threading_on():
+    assert python("import kmeans_core, sys; print(sys._is_gil_enabled())").stdout == "False\n"
+
+
+def test_a_checkout_that_hides_the_package_says_so(tmp_path):
+    (tmp_path / "kmeans_core").mkdir()
+    for name in "__init__.py", "_backend.py":
+        (tmp_path / "kmeans_core" / name).write_bytes((PACKAGE / name).read_bytes())
+    assert "hides the installed package" in python("import kmeans_core", tmp_path).stderr
