@@ -49,6 +49,7 @@ def test_format_1_still_opens():
         ("KMeans", {"init": np.eye(4, 3), "tol": np.float32(0.5), "max_iter": np.int8(9)}),
         ("KMeans", {"metric": "cosine", "random_state": 2**32 - 1, "history": np.True_}),
         ("MiniBatchKMeans", {"max_no_improvement": None, "max_iter": 2, "metric": "manhattan"}),
+        ("ISODATA", {}),
     ],
 )
 def test_all_but_the_labels_and_history_comes_back(X, path, name, options):
