@@ -63,6 +63,7 @@ WITHOUT_NAMES = {
     "semicolons": "1,5;2\n-3;4000,25\n5;6\n",
     "count": "3\n1.5 2\n-3 4000.25\n5 6\n",
     "title": "Some of my points\n1.5 2\n-3 4000.25\n5 6\n",
+    "mostly empty notes": "1.5,2,\n-3,4000.25,hm\n5,6,\n",
     "text column": "1.5,2,x\n-3,4000.25,y\n5,6,z\n",
 }
 
@@ -92,6 +93,7 @@ def test_forms_without_names(form):
         ("a;b\n1,234;2\n3;4\n", [[1.234, 2], [3, 4]]),
         ("a;b\n1.234;2,5\n3;4\n", [[1234, 2.5], [3, 4]]),
         ("7,8\n", [[7, 8]]),
+        ("*,^a$,line\n1,2,3\n", [[1, 2, 3]]),
         ("".join(f"{i + 1} {i % 3}\n" for i in range(12)), [[i % 3] for i in range(12)]),
     ],
 )
@@ -136,6 +138,7 @@ def test_ambiguity_names_the_flag_that_settles_it(text, flag, settled, rows):
         ("a,b\nNA,NA\n1,2\n5,6\n", "line 2, column a: 'NA'"),
         ("a,b\n3,\n1,2\n5,6\n", "line 2, column b: the cell is empty"),
         ("n,a,b\nx,,\ny,1,2\nz,5,6\n", "line 2, column a: the cell is empty"),
+        ("n,a,b\nw,1,2\n\nx,y,z\nv,5,6\n", "line 4, column a: 'y'"),
         ("a b\n3\n1 2\n5 6\n", "line 2, column b: the cell is empty"),
         ("3,4o\n1,2\n5,6\n", "line 1, column x2: '4o'"),
         (",3\n1,2\n5,6\n", "line 1, column x1: the cell is empty"),

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from .._criteria import CRITERIA
 from .._options import Options
 
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
@@ -138,6 +139,13 @@ def fit_flags() -> list[click.Parameter]:
         _flag("--save", "Write the model, for predict.", "MODEL", type=OUTPUT),
         _flag("--plot-history", "Draw the centres' paths and the inertia.", "OUT", type=OUTPUT),
         _flag("--plot-scores", "Draw the scores by which k was chosen.", "OUT", type=OUTPUT),
+        _flag("--min-k", "The least k to choose from.", "K", type=int),
+        _flag("--max-k", "The greatest k to choose from.", "K", type=int),
+        _flag(
+            "--criterion",
+            "How to choose k; the first is the default.",
+            type=click.Choice(list(CRITERIA)),
+        ),
         *_table_flags(),
         *_method_flags(),
         *_run_flags(),

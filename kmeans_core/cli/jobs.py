@@ -10,6 +10,7 @@ import numpy as np
 
 import kmeans_core
 
+from .._choose_k import Choice
 from .._options import NAMED_INITS, Options
 from .._result import Clustering, Iteration
 from .._types import Array, Doubles, Labels
@@ -31,7 +32,7 @@ class Outcome:
     scaling_: Scaling | None
     fit: Clustering | None = None
     options: dict[str, Any] = field(default_factory=dict)
-    choice: Any = None  # what choose_k returned
+    choice: Choice | None = None
 
     @property
     def history(self) -> tuple[Iteration, ...] | None:
@@ -64,8 +65,8 @@ def fit_options(asked: SimpleNamespace) -> dict[str, Any]:
         if not Path(asked.init).exists():
             raise ValueError(f"--init must be a file or {NAMED_INITS.wanted}, not {asked.init!r}")
         del given["init"]
-    if asked.plot_scores and (asked.k or "init" not in given):
-        raise ValueError("--plot-scores shows how k was chosen, so it cannot go with a given k")
+    if (asked.plot_scores or _search(asked)) and (asked.k or "init" not in given):
+        raise ValueError("--min-k, --max-k, --criterion and --plot-scores cannot go with a given k")
     defaults = {option.name: option.default for option in fields(Options)}
     options = {
         name: given[name] for name in defaults if given.get(name, defaults[name]) != defaults[name]
@@ -74,16 +75,21 @@ def fit_options(asked: SimpleNamespace) -> dict[str, Any]:
     return options
 
 
+def _search(asked: SimpleNamespace) -> dict[str, Any]:
+    given = {"min_k": asked.min_k, "max_k": asked.max_k, "criterion": asked.criterion}
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def fit(table: Table, asked: SimpleNamespace, options: dict[str, Any]) -> Outcome:
     matrix = to_matrix(table, find_columns(table, asked.columns), asked.drop_missing)
-    scaling = _standardization(matrix.X) if asked.standardize else None
+    scaling = _standardization(matrix) if asked.standardize else None
     X, k, choice = _scaled(matrix.X, scaling), asked.k, None
     options = dict(options)
     if not NAMED_INITS.holds(asked.init):
         options["init"] = _scaled(_read_start(Path(asked.init), matrix.names), scaling)
         k = k or len(options["init"])
     if k is None:
-        choice = kmeans_core.choose_k(X, **options)
+        choice = kmeans_core.choose_k(X, **_search(asked), **options)
         result = choice.clustering
     elif k > len(X):
         raise ValueError(f"{k} clusters need at least {k} rows, but the file has {len(X)}")
@@ -92,10 +98,14 @@ def fit(table: Table, asked: SimpleNamespace, options: dict[str, Any]) -> Outcom
     return Outcome(table, matrix, result.labels, result.centers, scaling, result, options, choice)
 
 
-def _standardization(X: Array) -> Scaling:
-    mean, scale = X.mean(0, dtype=np.float64), X.std(0, dtype=np.float64)
-    # A constant column's deviation is rounding error, which must not be magnified.
-    return mean, np.where(X.min(0) == X.max(0), 1.0, scale)
+def _standardization(matrix: Matrix) -> Scaling:
+    X = matrix.X
+    with np.errstate(all="ignore"):
+        mean, scale = X.mean(0, dtype=np.float64), X.std(0, dtype=np.float64)
+    scale[X.min(0) == X.max(0)] = 1  # A constant column's deviation is only rounding error.
+    if not (usable := np.isfinite(scale) & (scale > 0)).all():
+        raise ValueError(f"column {matrix.names[usable.argmin()]} is too large or small to square")
+    return mean, scale
 
 
 def _scaled(X: Array, scaling: Scaling | None) -> Array:

@@ -25,6 +25,7 @@ class Record:
     line: int
     last_line: int
     cells: list[str]
+    trimmed: int = 0  # empty cells that stood at the end
 
     @cached_property
     def numbers(self) -> int:
@@ -52,7 +53,9 @@ def split_head(head: list[Line], separator: str) -> list[Record]:
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            records.append(Record(head[start][0], head[reader.line_num - 1][0], cells))
+            records.append(
+                Record(head[start][0], head[reader.line_num - 1][0], cells, len(row) - len(cells))
+            )
         start = reader.line_num
     return records
 
@@ -118,6 +121,9 @@ def find_layout(records: list[Record], comments: list[Record], format: Format) -
     first, *rest = records[start:]
     is_header = _is_header(first, rest, blanks) if format.header is None else format.header
     if not is_header:
+        # A last column that is mostly empty shows only in the rows' trailing separators.
+        spanned = mode(len(row.cells) + row.trimmed for row in rows)
+        width = max(width, min(spanned, max(len(row.cells) for row in rows)))
         header = None if format.header is False else _names_in(comments, first, width)
         return Layout(header, first.line, width, records[:start])
     if len(first.cells) == width - 1 and _has_row_names(rest):
@@ -140,9 +146,11 @@ def _first_below_titles(records: list[Record], width: int, blanks: bool) -> int:
 
     usual_numbers = max(1, mode(record.numbers for record in reversed(records)))
     first_row = next((i for i, record in enumerate(records) if is_row(record)), 0)
-    # A line of names above the first row beats a title that merely looks like a row.
+    # "Results, 2024" looks like a row, but not if an empty line and then names come under it.
     for i, (above, record) in enumerate(pairwise(records[:10]), 1):
-        if record.line > above.last_line + 1 and _is_names(record) and record.filled >= width > 1:
+        if is_number(above.cells[0]) or (_is_names(above) and above.filled >= width):
+            break
+        if record.line > above.last_line + 1 and _is_names(record) and record.filled >= width:
             first_row = max(first_row, i + 1)
     while first_row and _is_damaged_row(records[first_row - 1], width, blanks):
         first_row -= 1

@@ -18,7 +18,7 @@ from .jobs import Outcome
 _MOST_COLUMNS = 60  # of centres; nobody reads more, and --json has them all
 _WHY_STOPPED = {
     "labels": "no row changed its cluster",
-    "shift": "the centres moved less than --tol",
+    "shift": "the centres had settled, to within --tol",
     "objective": "the inertia fell by less than --tol",
     "max_iter": "it reached --max-iter before it settled",
     "optimal": "this is the proven optimum",
@@ -85,7 +85,7 @@ def show(outcome: Outcome, asked: SimpleNamespace, stderr: bool) -> None:
         _print_table(console, ("iteration", [str(s.iteration) for s in steps]), [inertia, moved])
     if fit := outcome.fit:
         units = " (in standardized units)" if outcome.scaling_ else ""
-        refined = ", refined" if outcome.options.get("refine") else ""
+        refined = ", after refining" if outcome.options.get("refine") else ""
         say(f"\nInertia: {fit.inertia:.7g}{units}{refined}")
         say(f"Iterations: {fit.n_iter}; stopped because {_WHY_STOPPED[fit.stop_reason]}")
     if asked.members:
@@ -107,7 +107,8 @@ def _about_input(outcome: Outcome) -> Iterator[str]:
         yield f"Note: {note}"
     if choice := outcome.choice:
         tried = f"{min(choice.scores)} to {max(choice.scores)}"
-        yield f"Chose k = {choice.k}, of {tried}, by the {choice.criterion} criterion; -k sets it"
+        why = f"by the {choice.criterion} criterion" if choice.k > 1 else "as no groups stand out"
+        yield f"Chose k = {choice.k} from {tried}, {why}; -k sets another"
 
 
 def _print_table(

@@ -1,5 +1,6 @@
 """What every reader returns, and what the user can tell it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,7 +42,10 @@ def distinct_names(header: Iterable[str]) -> list[str]:
     """Name the blank columns x1, x2, ... by position, and number the repeats."""
     names: dict[str, None] = {}
     for position, cell in enumerate(header, 1):
-        name = stem = " ".join(cell.split()) or f"x{position}"
+        stem = " ".join(cell.split())
+        if re.fullmatch(r"|\*|\^.*\$", stem):  # polars would take * and ^...$ for patterns.
+            stem = f"x{position}"
+        name = stem
         copy = 1
         while name in names:
             copy += 1
