@@ -125,7 +125,7 @@ cdef class Minimizer(Worker):
 
     def __init__(self, Sums sums, double p, cnp.ndarray centers, bint everywhere):
         """Write the centre of each cluster that has changed, or of all, to `centers`."""
-        cdef Py_ssize_t i, j, total = 0, largest = 0
+        cdef Py_ssize_t j, total = 0, largest = 0
         cdef Tally tally
         self.sums, self.p, self.out, self.threads = sums, p, dense_table(centers), sums.threads
         self.ends = <Py_ssize_t*>self.allocate("ends", 16 * (sums.k + 1))
@@ -137,11 +137,7 @@ cdef class Minimizer(Worker):
                 cursors[j], total, largest = total, total + tally.size, max(largest, tally.size)
             self.ends[j] = total
         self.members = <Py_ssize_t*>self.allocate("members", 8 * total)
-        for i in range(sums.n):
-            j = sums.counted[i]
-            if cursors[j] >= 0 and (not sums.weights or sums.weights[i] > 0):
-                self.members[cursors[j]] = i
-                cursors[j] += 1
+        self.run(<Task>Minimizer.list_members, 1, 4 * sums.n)
         # A task copies out a band of one cluster's columns. All copies stay within 16 bytes a
         # row, unless they are small.
         self.room = scratch_size(largest)
@@ -153,6 +149,18 @@ cdef class Minimizer(Worker):
             "scratch", 8 * self.threads * (self.columns + extra) * self.room)
         self.run(<Task>Minimizer.solve_band, sums.k * self.bands, 10 * total * sums.d)
         sums.clear_changes()
+
+    cdef void list_members(self, Py_ssize_t _task, int thread) noexcept nogil:
+        cdef Py_ssize_t* cursors = self.ends + self.sums.k
+        cdef const double* weights = self.sums.weights
+        cdef Py_ssize_t i, j
+        for i in range(self.sums.n):
+            if i & 0xffff == 0 and must_stop(&self.job, thread):
+                return
+            j = self.sums.counted[i]
+            if cursors[j] >= 0 and (not weights or weights[i] > 0):
+                self.members[cursors[j]] = i
+                cursors[j] += 1
 
     cdef void solve_band(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t j = task // self.bands, first = task % self.bands * self.columns
@@ -169,6 +177,8 @@ cdef class Minimizer(Worker):
         if count == 0:
             return
         for m in range(count):
+            if m & 0xffff == 0xffff and must_stop(&self.job, thread):
+                return
             stored = stored_row(&table, self.members[start + min(m + 12, count - 1)])
             prefetch_bytes(band + stored * table.row_stride, columns * table.item_size)
             stored = stored_row(&table, self.members[start + m])
@@ -178,6 +188,8 @@ cdef class Minimizer(Worker):
             if weights:
                 weights[m] = row_weights[self.members[start + m]]
         for column in range(columns):
+            if count > 0xffff and must_stop(&self.job, thread):
+                return
             center = self.solve(values + column * room, weights, count)
             if self.out.kind == FLOAT32:
                 (<float*>out)[first + column] = center

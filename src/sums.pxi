@@ -214,7 +214,7 @@ cdef class Sums(Worker):
         cdef double weight
         if self.blank:
             memset(self.sum_of(s, low), 0, 16 * (high - low) * self.width)
-        while first < stop:
+        while first < stop and not must_stop(&self.job, thread):
             span = min(stop - first, 1 << 20)
             count = list_moves(labels + first, counted + first, low, high, &span, batch)
             ahead = rows_in_flight(&table) if 2 * count < span or table.d > 64 else count

@@ -47,6 +47,7 @@ ctypedef struct Job:
     int threads
     Py_ssize_t* cursors    # by thread, two cache lines apart: the next piece of its share
     bint lengthy, interrupted
+    long tick              # of the last look for signals
 
 
 cdef long current_tick() noexcept nogil:
@@ -60,24 +61,28 @@ cdef bint signal_raised() noexcept with gil:
     return PyErr_CheckSignals() != 0
 
 
+cdef inline bint must_stop(Job* job, int thread) noexcept nogil:
+    """Whether a signal has ended the job. Asked between pieces, and within long ones."""
+    # Thread 0 is the caller's, so an exception from a signal handler stays set for it.
+    if thread == 0 and job.lengthy and not job.interrupted and current_tick() != job.tick:
+        job.interrupted = signal_raised()
+        job.tick = current_tick()
+    return job.interrupted
+
+
 cdef void run_share(Job* job, int thread) noexcept nogil:
     """Work through this thread's share of the pieces, and then help with the others'.
 
     Shares are the same from job to job, so rows tend to stay in one core's cache.
     """
-    cdef long tick = current_tick()
     cdef Py_ssize_t index, turn, owner
     for turn in range(job.threads):
         owner = (thread + turn) % job.threads
-        while not job.interrupted:
+        while not must_stop(job, thread):
             index = owner * job.count // job.threads + take_ticket(job.cursors + 16 * owner)
             if index >= (owner + 1) * job.count // job.threads:
                 break
             job.task(job.worker, index, thread)
-            # Thread 0 is the caller's, so an exception from a signal handler stays set for it.
-            if thread == 0 and job.lengthy and current_tick() != tick:
-                job.interrupted = signal_raised()
-                tick = current_tick()
 
 
 cdef class Worker:
@@ -86,6 +91,7 @@ cdef class Worker:
     cdef dict buffers
     cdef readonly int threads
     cdef Py_ssize_t* cursors
+    cdef Job job
 
     def __cinit__(self):
         self.buffers = {}
@@ -121,8 +127,8 @@ cdef class Worker:
         """Call task(self, index, thread) for each index below `count`, in any order."""
         cdef Py_ssize_t index
         cdef int thread
-        cdef Job state
-        cdef Job* job = &state
+        cdef Job* job = &self.job
+        job.lengthy = job.interrupted = False
         if cycles < SMALL_JOB:
             for index in range(count):
                 task(<void*>self, index, 0)
@@ -130,8 +136,8 @@ cdef class Worker:
         if not self.cursors:
             self.cursors = <Py_ssize_t*>self.allocate("cursors", 128 * self.threads)
         # One thread or all: libgomp ends and restarts threads when a team changes size.
-        state = Job(<void*>self, task, count, self.threads if count > 1 else 1, self.cursors,
-                    cycles > 10 * SMALL_JOB, False)
+        self.job = Job(<void*>self, task, count, self.threads if count > 1 else 1, self.cursors,
+                       cycles > 10 * SMALL_JOB, False, current_tick())
         for thread in range(job.threads):
             job.cursors[16 * thread] = 0
         with nogil:
