@@ -127,16 +127,12 @@ def dask(args: argparse.Namespace) -> None:
     lines, times = [], []
 
     def time_fit(name: str, kind: Callable[..., Any], rows: Array) -> None:
-        def fit() -> Any:
-            model = kind(64, **options).fit(rows)
-            np.asarray(model.labels_)  # Ours are lazy, and so are not yet paid for.
-            return model
-
-        measurement, model = best_time(fit)
+        measurement, model = best_time(lambda: kind(64, **options).fit(rows))
+        labelling = best_time(lambda: np.asarray(model.labels_))[0]  # On Dask they are lazy.
         times.append(measurement.seconds or 0)
-        inertia = reference.inertia(X, model.cluster_centers_)
         cells = [report.format_time(measurement), f"{times[-1] / times[0]:.2f}x"]
-        lines.append([name, *cells, str(model.n_iter_), f"{inertia:.7g}"])
+        inertia = f"{reference.inertia(X, model.cluster_centers_):.7g}"
+        lines.append([name, *cells, report.format_time(labelling), str(model.n_iter_), inertia])
 
     time_fit("kmeans-core, in memory", KMeans, X)
     del os.environ["OMP_NUM_THREADS"], os.environ["MKL_NUM_THREADS"]  # Dask sets one a worker.
@@ -155,7 +151,11 @@ def dask(args: argparse.Namespace) -> None:
             wait(rows)
             time_fit(f"kmeans-core, {count} chunks", KMeans, rows)
             time_fit(f"dask-ml, {count} chunks", DaskML, rows)
-    print(report.table(["contestant", "time", "relative", "iterations", "inertia"], lines))
+    print(
+        report.table(
+            ["contestant", "fit", "relative", "fetch labels", "iterations", "inertia"], lines
+        )
+    )
 
 
 def main() -> None:

@@ -276,6 +276,7 @@ def _unreadable():
         (lambda X: assign(X, np.eye(3), out=np.empty(100, np.int32)), "out cannot"),
         (lambda X: assign(X, np.eye(3) * np.nan), "centers contains NaN"),
         (lambda X: kmeans_core.kmeans_plusplus(X, 2), "load all of it"),
+        (lambda X: kmeans_core.MiniBatchKMeans(2).fit(X), "load all of it"),
     ],
 )
 def test_refusals_compute_nothing(call, message):

@@ -123,10 +123,7 @@ def fit(X: Any, k: int, sample_weight: Any, options: Options) -> Clustering:
         RandomDraws(options.random_state) as random,
     ):
         check_n_clusters(k, cluster.n)
-        heaviest, usable = zip(*cluster.each(Shard.weigh), strict=True)
-        check_heaviest(max(heaviest))
-        if not any(usable):
-            raise ValueError(NO_DIRECTION)
+        usable = _usable_rows(cluster, sample_weight, options)
         if size is None:
             return _best_fit(X, cluster, k, options, random)
         if size >= sum(usable):
@@ -137,6 +134,17 @@ def fit(X: Any, k: int, sample_weight: Any, options: Options) -> Clustering:
             *cluster.each(partial(Shard.total_cost, centers=result.centers)), strict=True
         )
         return replace(result, inertia=exact_sum(costs))
+
+
+def _usable_rows(cluster: Cluster, sample_weight: Any, options: Options) -> Sequence[int]:
+    """How many rows of each shard a fit can learn from. It needs some, and weights in range."""
+    if sample_weight is None and options.metric != "cosine":
+        return [length for length in cluster.chunks.lengths if length]
+    heaviest, usable = zip(*cluster.each(Shard.weigh), strict=True)
+    check_heaviest(max(heaviest))
+    if not any(usable):
+        raise ValueError(NO_DIRECTION)
+    return usable
 
 
 def _best_fit(
