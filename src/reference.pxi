@@ -7,8 +7,6 @@
 cdef enum Metric:
     EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI
 
-cdef enum:
-    PARTS = CHUNK // DLANES    # vectors in a chunk
 
 
 cdef inline Metric metric_of(double p) noexcept nogil:

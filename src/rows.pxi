@@ -10,6 +10,7 @@ cdef enum Kind:
 cdef enum:
     # Rows are read in whole chunks of this many values, on every instruction set.
     CHUNK = 8
+    PARTS = CHUNK // DLANES    # vectors in a chunk
     # Bytes to ask for ahead of time, to hide the latency of memory.
     IN_FLIGHT = 4096
 
@@ -19,6 +20,7 @@ ctypedef struct Table:
     Py_ssize_t item_size
     char* base
     Py_ssize_t row_stride, column_stride
+    bint plain                   # see as_plain
     size_t last_direct           # a row that starts at or below this address is read in place
     const Py_ssize_t* subset     # the stored row behind each row, or NULL
     const double* factors        # multiplies each stored row (for cosine), or NULL
@@ -132,46 +134,58 @@ cdef inline double sparse_value(const Table* table, SparseRow row, Py_ssize_t s)
     return read_value(row.values, table.kind, s) * row.factor
 
 
-cdef inline void copy_items(const char* values, Py_ssize_t step, Py_ssize_t d, Py_ssize_t size,
-                            char* out) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(d):
-        memcpy(out + j * size, values + j * step, size)
+cdef inline void copy_floats(const char* values, Py_ssize_t step, Py_ssize_t d, bint doubles,
+                             double* out) noexcept nogil:
+    # Whole vectors, because a vector load would wait for single values to reach the cache.
+    cdef Py_ssize_t part, whole = d // DLANES
+    for part in range(whole):
+        vd_at(out)[part] = read_spaced(values + part * DLANES * step, step, DLANES, doubles)
+    if d % DLANES:
+        vd_at(out)[whole] = read_spaced(values + whole * DLANES * step, step, d % DLANES, doubles)
 
 
-cdef void copy_row(Table table, Py_ssize_t i, double* out) noexcept nogil:
-    """Make a row contiguous in `out`, as float64 unless vector loads read its kind."""
+cdef Kind copy_row(const Table* table, Py_ssize_t i, double* out) noexcept nogil:
+    """Make a row contiguous in `out`. Bytes stay bytes, and all else becomes float64."""
     cdef Py_ssize_t j, d = table.d, step = table.column_stride
-    cdef const char* values = table.base + stored_row(&table, i) * table.row_stride
+    cdef const char* values = table.base + stored_row(table, i) * table.row_stride
+    cdef Kind kind = table.kind
     cdef SparseRow row
     if table.starts:
-        row = fetch_sparse(&table, i)
+        row = fetch_sparse(table, i)
         memset(out, 0, d * sizeof(double))
         for j in range(row.count):
-            out[row.columns[j]] = read_value(row.values, table.kind, j)
-    elif table.kind > INT8:
+            out[row.columns[j]] = read_value(row.values, kind, j)
+    elif kind == FLOAT64:
+        copy_floats(values, step, d, True, out)
+    elif kind == FLOAT32:
+        copy_floats(values, step, d, False, out)
+    elif table.item_size == 1:
         for j in range(d):
-            out[j] = read_value(values + j * step, table.kind, 0)
-    elif table.item_size == 8:
-        copy_items(values, step, d, 8, <char*>out)
-    elif table.item_size == 4:
-        copy_items(values, step, d, 4, <char*>out)
-    elif table.item_size == 2:
-        copy_items(values, step, d, 2, <char*>out)
+            (<char*>out)[j] = values[j * step]
+        return kind
+    elif kind == INT64 and step == 8:    # the usual integers get loops that vectorise
+        for j in range(d):
+            out[j] = read_value(values, INT64, j)
+    elif kind == INT32 and step == 4:
+        for j in range(d):
+            out[j] = read_value(values, INT32, j)
     else:
-        copy_items(values, step, d, 1, <char*>out)
+        for j in range(d):
+            out[j] = read_value(values + j * step, kind, 0)
+    return FLOAT64
 
 
 cdef inline Row fetch(const Table* table, Py_ssize_t i, double* scratch) noexcept nogil:
     """Row i: in place where it can be, else in `scratch`, which holds scratch_size(d) values."""
-    cdef Row row
     cdef Py_ssize_t stored = stored_row(table, i)
-    row.values = table.base + stored * table.row_stride
-    row.kind = FLOAT64 if table.starts or table.kind > INT8 else table.kind
-    row.factor = table.factors[stored] if table.factors else 1
-    if unlikely(<size_t>row.values > table.last_direct):
+    cdef Row row = Row(table.base + stored * table.row_stride, table.kind,
+                       table.factors[stored] if table.factors else 1)
+    if table.plain:
+        if unlikely(<size_t>row.values > table.last_direct):
+            row.values = <char*>memcpy(scratch, row.values, table.d * table.item_size)
+    elif <size_t>row.values > table.last_direct:
         row.values = <char*>scratch
-        copy_row(table[0], i, scratch)
+        row.kind = copy_row(table, i, scratch)
     return row
 
 
@@ -183,7 +197,7 @@ cdef inline Table as_plain(const Table* table, Kind kind) noexcept nogil:
     """The same table, where is_plain holds. The constants prune an inlined loop's branches."""
     cdef Table plain = table[0]
     plain.kind, plain.item_size = kind, 8 >> min(<int>kind, 3)
-    plain.subset, plain.factors, plain.starts = NULL, NULL, NULL
+    plain.subset, plain.factors, plain.starts, plain.plain = NULL, NULL, NULL, True
     return plain
 
 
@@ -202,33 +216,49 @@ cdef inline void prefetch_bytes(const char* start, Py_ssize_t size) noexcept nog
 
 
 cdef inline void prefetch_row(const Table* table, Py_ssize_t i) noexcept nogil:
-    if table.last_direct:
-        prefetch_bytes(table.base + stored_row(table, i) * table.row_stride,
-                       min(round_up(table.d, DLANES) * table.item_size, IN_FLIGHT))
+    cdef const char* values = table.base + stored_row(table, i) * table.row_stride
+    cdef Py_ssize_t j
+    if table.plain or table.column_stride == table.item_size:
+        prefetch_bytes(values, min(round_up(table.d, DLANES) * table.item_size, IN_FLIGHT))
+    elif not table.starts:
+        for j in range(min(table.d, IN_FLIGHT // CACHE_LINE)):
+            prefetch(values + j * table.column_stride)
 
 
 cdef inline int rows_in_flight(const Table* table) noexcept nogil:
     """How far ahead to prefetch in a list of scattered rows."""
-    return 1 + 2 * IN_FLIGHT // (table.d * table.item_size + 2 * CACHE_LINE)
+    cdef Py_ssize_t spacing = min(<size_t>table.column_stride, <size_t>CACHE_LINE)
+    return 1 + 2 * IN_FLIGHT // (table.d * spacing + 2 * CACHE_LINE)
 
 
-cdef double unit_factor(const char* values, Kind kind, Py_ssize_t count) noexcept nogil:
-    """What scales the values to length 1: 0 for zeros, NaN if one is not finite."""
-    cdef Py_ssize_t j
-    cdef double value, total = 0, scale = 1
-    cdef int _attempt
-    for _attempt in range(2):
-        total = 0
-        for j in range(count):
-            value = read_value(values, kind, j) * scale
-            total += value * value
-        if 1e-200 < total < 1e200:
-            break
+cdef double squared_length(const char* values, Kind kind, Py_ssize_t count,
+                           const int32_t* columns, double scale) noexcept nogil:
+    """Column j goes to partial sum j % CHUNK, so a sparse row gets the bits of a dense one."""
+    cdef vd totals[PARTS]
+    cdef vd vector
+    cdef Py_ssize_t chunk, j, chunks = 0 if columns else count // CHUNK
+    cdef double value
+    cdef int part
+    clear_chunk(totals)
+    for chunk in range(chunks):
+        for part in range(PARTS):
+            vector = read_unmasked(Row(<char*>values, kind, scale), chunk * CHUNK + part * DLANES)
+            totals[part] = totals[part] + vector * vector
+    for j in range(chunks * CHUNK, count):
+        value = read_value(values, kind, j) * scale
+        (<double*>totals)[<size_t>(columns[j] if columns else j) % CHUNK] += value * value
+    return sum_chunk(totals)
+
+
+cdef double unit_factor(const char* values, Kind kind, Py_ssize_t count,
+                        const int32_t* columns=NULL) noexcept nogil:
+    """What scales a row to length 1: 0 for zeros, NaN if a value is not finite."""
+    cdef double scale = 1, total = squared_length(values, kind, count, columns, 1)
+    if not 1e-200 < total < 1e200:
         # Squares may have overflowed or vanished; after this power of two they cannot.
-        scale *= ldexp(1, 600 if total < 1 else -600) if scale == 1 else 1
-    if total == 0:
-        return 0
-    return scale / sqrt(total) + (total - total)
+        scale = ldexp(1, 600 if total < 1 else -600)
+        total = squared_length(values, kind, count, columns, scale)
+    return 0 if total == 0 else scale / sqrt(total) + (total - total)
 
 
 @cython.final
@@ -307,7 +337,8 @@ cdef class Rows(Worker):
             factors[i] = 1
             if self.sparse:
                 sparse = fetch_sparse(&self.table, i)
-                factors[i] = unit_factor(sparse.values, self.table.kind, sparse.count)
+                factors[i] = unit_factor(
+                    sparse.values, self.table.kind, sparse.count, sparse.columns)
             else:
                 row = fetch(&self.table, i, self.scratch + thread * scratch_size(self.d))
                 factors[i] = unit_factor(row.values, row.kind, self.d)

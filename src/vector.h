@@ -239,6 +239,19 @@ OP vd read_uint8(const char *p) { return (vd){(uint8_t)p[0], (uint8_t)p[1]}; }
 OP vd read_int8(const char *p) { return (vd){(int8_t)p[0], (int8_t)p[1]}; }
 #endif
 
+/* `count` doubles or floats, `step` bytes apart; spare lanes repeat the last. */
+OP vd read_spaced(const char *p, intptr_t step, intptr_t count, int doubles) {
+#define AT(lane) (doubles ? LOAD(double, p + (lane < count ? lane : count - 1) * step) \
+                          : LOAD(float, p + (lane < count ? lane : count - 1) * step))
+#if defined(__AVX512VNNI__)
+    return (vd){AT(0), AT(1), AT(2), AT(3), AT(4), AT(5), AT(6), AT(7)};
+#elif defined(__AVX2__)
+    return (vd){AT(0), AT(1), AT(2), AT(3)};
+#else
+    return (vd){AT(0), AT(1)};
+#endif
+}
+
 /* A quad is four 32-bit words. Row r of LANES rows travels in vector r % 4, as its quad r / 4. */
 OP vi load_quads(char *const *rows, intptr_t offset) {
 #if defined(__AVX512VNNI__)

@@ -56,6 +56,7 @@ cdef extern from "vector.h" nogil:
     vd read_float16(const char* p)
     vd read_uint8(const char* p)
     vd read_int8(const char* p)
+    vd read_spaced(const char* p, Py_ssize_t step, Py_ssize_t count, bint doubles)
     void store_floats(float* p, vd v)
     void gather_quads(vi* words, char** rows, Py_ssize_t offset)
     void scatter_quads(vi* words, char** rows, Py_ssize_t offset)
