@@ -35,7 +35,7 @@ if _machine.openmp_runtime() == "libomp":
     os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_machine.before_fork)
+    os.register_at_fork(before=_machine.before_fork, after_in_child=_machine.after_fork_in_child)
 
 
 def _words(path: str) -> list[str]:

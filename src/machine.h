@@ -18,11 +18,23 @@
 
 /* A forked child would wait for ever on libgomp's pool, whose threads it does not inherit.
  * libomp has fork handlers of its own. */
-static inline void release_thread_pool(void) {
-#if defined(_OPENMP) && !defined(__clang__)
-    omp_pause_resource_all(omp_pause_soft);
-#endif
+#if defined(_OPENMP) && !defined(__clang__) && !defined(_WIN32)
+#include <dlfcn.h>
+static inline void release_thread_pool(void) { omp_pause_resource_all(omp_pause_soft); }
+
+/* A libgomp that another library loaded globally, as PyTorch does, takes over our calls. Before
+ * GCC 9 it cannot release its pool, so the child has to keep to one thread. */
+static inline void avoid_lost_pool(void) {
+    Dl_info in_use, released;
+    if (dladdr((void *)omp_get_max_threads, &in_use)
+        && dladdr((void *)omp_pause_resource_all, &released)
+        && in_use.dli_fbase != released.dli_fbase)
+        omp_set_max_active_levels(0);
 }
+#else
+static inline void release_thread_pool(void) {}
+static inline void avoid_lost_pool(void) {}
+#endif
 
 /* 0 for the baseline, 1 for AVX2 with FMA and F16C, 2 for AVX-512 F, DQ, BW, VL and VNNI. */
 #ifdef __x86_64__

@@ -8,6 +8,7 @@ cdef extern from "machine.h":
     int omp_get_thread_limit()
     int vector_level()
     void release_thread_pool()
+    void avoid_lost_pool()
 
 
 def version():
@@ -31,3 +32,7 @@ def openmp_threads():
 
 def before_fork():
     release_thread_pool()
+
+
+def after_fork_in_child():
+    avoid_lost_pool()
