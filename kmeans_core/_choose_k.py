@@ -81,6 +81,6 @@ def _check(min_k: int, max_k: int | None, criterion: str, options: Options) -> N
         raise ParameterError("choose_k grows each k from the last, so it takes no init or n_init.")
     if criterion == "calinski_harabasz" and options.power != 2:
         raise ParameterError(
-            f"criterion='calinski_harabasz' compares variances, so it needs the euclidean or cosine "
-            f"metric, not {options.metric!r}."
+            f"criterion='calinski_harabasz' compares variances, so it needs the euclidean or "
+            f"cosine metric, not {options.metric!r}."
         )

@@ -89,8 +89,10 @@ class Elbow(Criterion):
         on_a_line = (1 - ((k - 1) / k) ** power) / (1 - (k / (k + 1)) ** power)
         bend = min(before / after * ((k - 1) / k) ** power / on_a_line, 1e100)
         bend **= 2 / power  # in the units of squares, for every metric
-        if bend < self._LATTICE and self._slope(1, k) * self._d * math.log(k) < math.log(1.1 * k):
-            bend = min(bend, 1.0)  # the clusters take up as much room as the whole did
+        # The logarithm of the room that all the rows take up, over that of the k clusters.
+        vacancy = (self._slope(1, k) * self._d - 1) * math.log(k)
+        if bend < self._LATTICE and vacancy < 0.1 + self._SAMPLING / math.sqrt(self.n):
+            bend = min(bend, 1.0)
         distinct = len(costs) - 1 if self.is_exact else self.n
         return float(bend / (self._CHANCE + self._SAMPLING * math.sqrt(k / distinct)))
 

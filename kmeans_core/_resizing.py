@@ -37,7 +37,7 @@ def merged(centers: Array, weights: Doubles, a: int, b: int, unit: bool) -> Arra
 
 
 def halve(engine: LocalEngine, clusters: Indices) -> tuple[Doubles, Doubles]:
-    """Two centres for each of these clusters, and the fall in the sum of squares that they bring."""
+    """Two centres for each of these clusters, and the fall in the sum of squares they bring."""
     rows, labeller = engine.data.rows, engine.labeller
     halves, gains = np.empty((len(clusters), 2, rows.d)), np.empty(len(clusters))
     kernels.Halver(labeller.ruler, labeller.search.labels, engine.weights, clusters, halves, gains)

@@ -12,10 +12,11 @@ from ._resizing import grow, shrink
 from ._result import Clustering
 from ._types import Array
 
-# The way down starts this far above a leader, and ends as far below it.
+# The way down starts this far above a leader, and ends at least as far below it.
 _REACH = 4
 _MOST_REVIEWS = 5
-# Beyond this, only the centres about the leader are kept.
+_SAME = 1e-4  # objectives that differ by a smaller share count as one optimum
+# Beyond this, only the centres of the leader and the latest k are kept.
 _KEPT_BYTES = 2**24
 
 
@@ -45,7 +46,12 @@ class Scan:
 
     def _see(self, clustering: Clustering) -> None:
         self._judge.see(clustering)
-        self._kept[len(clustering.centers)] = clustering.centers
+        k = len(clustering.centers)
+        self._kept[k] = clustering.centers
+        if len(self._kept) * clustering.centers.nbytes > _KEPT_BYTES:
+            best = _leader(self._scores(self._top) or {k: 0})
+            wanted = {best, best + _REACH, *range(k - _REACH, k + _REACH)}
+            self._kept = {j: self._kept[j] for j in wanted & self._kept.keys()}
 
     def _grow(self) -> None:
         growth, ahead = grow(self._engine, self._options), self._judge.look_ahead
@@ -56,18 +62,18 @@ class Scan:
                 return
             self._top = k
             self._see(clustering)
-            if len(self._kept) * clustering.centers.nbytes > _KEPT_BYTES:
-                settled = self._scores(k - ahead)
-                best = _leader(settled) if settled else k
-                wanted = {best, min(best + _REACH, k), *range(k - ahead, k + 1)}
-                self._kept = {j: self._kept[j] for j in wanted & self._kept.keys()}
 
     def _review(self, k: int) -> None:
         """Growth may spend two centres on a group, and so reach the elbow late. Merges mend it."""
-        start = self._centers(min(k + _REACH, self._top))
-        for clustering in islice(shrink(self._engine, start, self._options), 2 * _REACH + 1):
-            if clustering.inertia < self._judge.costs[len(clustering.centers)]:
+        start, before = self._centers(min(k + _REACH, self._top)), list(self._judge.costs)
+        for clustering in shrink(self._engine, start, self._options):
+            size = len(clustering.centers)
+            if clustering.inertia < self._judge.costs[size]:
                 self._see(clustering)
+                if self._judge.costs[size] < (1 - _SAME) * before[size]:
+                    continue  # to stop here would leave a step in the curve, like an elbow
+            if size <= k - _REACH:
+                return
 
     def _centers(self, k: int) -> Array:
         if k not in self._kept:  # they were let go, but the growth repeats exactly

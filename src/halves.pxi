@@ -34,7 +34,8 @@ cdef class Halver(Worker):
         """
         cdef Py_ssize_t i, place, total = 0, count = len(clusters), n = ruler.rows.n
         cdef const int* label = <int*>data_or_null(labels)
-        self.ruler, self.threads, self.weights = ruler, ruler.threads, <double*>data_or_null(weights)
+        self.ruler, self.threads = ruler, ruler.threads
+        self.weights = <double*>data_or_null(weights)
         self.clusters = <Py_ssize_t*>data_or_null(clusters)
         self.halves, self.gains = <double*>data_or_null(halves), <double*>data_or_null(gains)
         cdef Py_ssize_t* sizes = <Py_ssize_t*>self.zeros("sizes", 24 * ruler.k)
@@ -59,7 +60,7 @@ cdef class Halver(Worker):
             self.rows[self.ends[label[listed[i]]]] = listed[i]
             self.ends[label[listed[i]]] += 1
         self.along = <double*>listed
-        self.scratch = <double*>self.allocate("scratch", 24 * self.threads * scratch_size(ruler.d))
+        self.scratch = <double*>self.allocate("scratch", 16 * self.threads * scratch_size(ruler.d))
         self.run(<Task>Halver.halve, count, total * (60 + 2 * ruler.rows.stored_per_row))
 
     cdef inline double weight(self, Py_ssize_t i) noexcept nogil:
@@ -70,8 +71,8 @@ cdef class Halver(Worker):
         cdef Py_ssize_t start = self.ends[self.clusters[task - 1]] if task else 0
         cdef Members members = Members(
             self.rows + start, self.along + start, self.ends[j] - start, self.ruler.center(j))
-        cdef double* axis = self.scratch + 3 * thread * scratch_size(d)
-        cdef double* total = axis + scratch_size(d)
+        cdef double* axis = self.scratch + 2 * thread * scratch_size(d)
+        cdef double* scratch = axis + scratch_size(d)
         cdef double* half = self.halves + 2 * task * d
         cdef double cost, largest = 0, cut, apart = 0
         cdef double side_weights[2]
@@ -87,16 +88,17 @@ cdef class Halver(Worker):
             return
         # Power iterations, from the farthest row.
         members.along[far] = 1
-        self.combine(Members(members.rows + far, members.along + far, 1, members.center), axis, total)
+        self.combine(
+            Members(members.rows + far, members.along + far, 1, members.center), axis, scratch)
         for _round in range(AXIS_ROUNDS):
-            self.project(members, axis, total)
-            self.combine(members, axis, total)
-        self.project(members, axis, total)
+            self.project(members, axis, scratch)
+            self.combine(members, axis, scratch)
+        self.project(members, axis, scratch)
         cut = self.best_cut(members)
         for m in range(members.count):
             members.along[m] = members.along[m] > cut
         for side in range(2):
-            side_weights[side] = self.combine(members, axis, total)
+            side_weights[side] = self.combine(members, axis, scratch)
             if side_weights[side] == 0:
                 return
             for column in range(d):
@@ -132,7 +134,9 @@ cdef class Halver(Worker):
                 vd_at(out + at)[0] = vd_at(out + at)[0] + vd_all(factor) * (
                     read_vector(row, at, d) - vd_at(members.center + at)[0])
         for at in range(d if total else 0):
-            out[at] = (out[at] - signed_total * members.center[at] if table.starts else out[at]) / total
+            if table.starts:
+                out[at] -= signed_total * members.center[at]
+            out[at] /= total
         return total
 
     cdef void project(self, Members members, double* axis, double* scratch) noexcept nogil:
@@ -186,7 +190,8 @@ cdef class Halver(Worker):
         for place in range(CUT_PLACES):
             weight_below, sum_below = weight_below + weights[place], sum_below + sums[place]
             if 0 < weight_below < total_weight:
-                apart = sum_below / weight_below - (total - sum_below) / (total_weight - weight_below)
+                apart = (sum_below / weight_below
+                         - (total - sum_below) / (total_weight - weight_below))
                 gain = apart * apart * weight_below * (total_weight - weight_below)
                 if gain > best:
                     best, cut = gain, (place + 1.0) / (CUT_PLACES // 2) - 1
