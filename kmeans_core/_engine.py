@@ -68,6 +68,8 @@ class Labeller:
         self.data = data
         self.ruler = kernels.Ruler(data.rows, strategy.p, strategy.threads)
         self.search = strategy.search(self.ruler, out)
+        # The midrange minimises the largest distance. It can make their sum rise.
+        self._takes_largest = strategy.p == np.inf
 
     def labels(self) -> Labels:
         labels = self.search.labels
@@ -79,6 +81,10 @@ class Labeller:
     def inertia(self, row_costs: Doubles | None = None) -> float:
         """The weighted objective. Each row's own cost is written to `row_costs`."""
         data = self.data
+        if self._takes_largest:
+            costs = np.empty(data.rows.n) if row_costs is None else row_costs
+            self.ruler.total_cost(self.search.labels, None, costs)
+            return float(costs.max(initial=0, where=data.weights is None or data.weights > 0))
         total = self.ruler.total_cost(self.search.labels, data.weights, row_costs)
         if not data.rows.unit:
             return total

@@ -44,7 +44,7 @@ def halve(engine: LocalEngine, clusters: Indices) -> tuple[Doubles, Doubles]:
     if rows.unit:
         # Rows of one direction differ by their rounding, and a zero mean has no direction.
         noise = 16 * float(np.finfo(engine.data.dtype).eps) ** 2 * engine.sums.tally()[1][clusters]
-        gains[(gains <= noise) | ~halves.any(axis=2).all(axis=1)] = 0
+        gains[(gains <= noise) | (np.count_nonzero(halves, axis=2).min(axis=1) == 0)] = 0
     return halves, gains
 
 

@@ -77,9 +77,10 @@ cdef double power_center(const double* values, const double* weights, Py_ssize_t
     """Newton's method on the slope, inside a bracket; a slow or stray step is a bisection."""
     cdef vd slopes[PARTS]
     cdef vd curves[PARTS]
+    cdef vd pulls[PARTS]
     cdef vd difference, size, term
     cdef double center = low / 2 + high / 2, last_step = high - low, step, slope, unit
-    cdef double least = low, most = high, tolerance = 2.0 ** -52 * max(fabs(low), fabs(high))
+    cdef double least = low, most = high, tolerance = 0
     cdef Py_ssize_t chunk, at
     cdef int part
     while high - low > tolerance and low < center < high:
@@ -87,6 +88,7 @@ cdef double power_center(const double* values, const double* weights, Py_ssize_t
         unit = max(most - center, center - least, 1e-300)
         clear_chunk(slopes)
         clear_chunk(curves)
+        clear_chunk(pulls)
         for chunk in range(pieces(count, CHUNK)):
             for part in range(PARTS):
                 at = chunk * CHUNK + part * DLANES
@@ -97,11 +99,14 @@ cdef double power_center(const double* values, const double* weights, Py_ssize_t
                                 min(count - at, DLANES))
                 slopes[part] = slopes[part] + term * vd_first(difference, min(count - at, DLANES))
                 curves[part] = curves[part] + term
+                pulls[part] = pulls[part] + term * vd_first(size, min(count - at, DLANES))
         slope = sum_chunk(slopes)
         if slope == 0:
             break
         low, high = (low, center) if slope > 0 else (center, high)
         step = unit * slope / ((p - 1) * sum_chunk(curves))
+        # The rounding of the centre, and what the rounding of the slope's terms adds to a step.
+        tolerance = 2.0 ** -52 * (fabs(center) + unit * (sum_chunk(pulls) / sum_chunk(curves)))
         if fabs(step) <= tolerance:
             if p > 2:
                 break
@@ -141,7 +146,8 @@ cdef class Minimizer(Worker):
         # A task copies out a band of one cluster's columns. All copies stay within 16 bytes a
         # row, unless they are small.
         self.room = scratch_size(largest)
-        cdef Py_ssize_t arrays = max(2 * sums.n, 1 << 18) // self.room, extra = 2 * (sums.weights != NULL)
+        cdef Py_ssize_t arrays = max(2 * sums.n, 1 << 18) // self.room
+        cdef Py_ssize_t extra = 2 * (sums.weights != NULL)    # the weights, and a copy to reorder
         self.threads = self.threads if arrays >= self.threads * (1 + extra) else 1
         self.columns = max(1, min(arrays // self.threads - extra, sums.d, 16))
         self.bands = pieces(sums.d, self.columns)
@@ -169,7 +175,8 @@ cdef class Minimizer(Worker):
         cdef Table table = self.sums.rows.table
         cdef Py_ssize_t columns = min(self.columns, table.d - first)
         cdef const double* row_weights = self.sums.weights
-        cdef double* values = self.scratch + thread * room * (self.columns + 2 * (row_weights != NULL))
+        cdef Py_ssize_t arrays = self.columns + 2 * (row_weights != NULL)
+        cdef double* values = self.scratch + thread * room * arrays
         cdef double* weights = values + self.columns * room if row_weights else NULL
         cdef const char* band = table.base + first * table.column_stride
         cdef char* out = self.out.base + j * self.out.row_stride
@@ -201,8 +208,8 @@ cdef class Minimizer(Worker):
         cdef Py_ssize_t i
         if self.p == 1:
             if weights:
-                return median(values, <double*>memcpy(weights + self.room, weights, 8 * count), count)
-            return median(values, NULL, count)
+                weights = <double*>memcpy(weights + self.room, weights, 8 * count)
+            return median(values, weights, count)
         for i in range(count):
             low, high = min(values[i], low), max(values[i], high)
         if self.p == INFINITY or low == high:

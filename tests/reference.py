@@ -29,6 +29,8 @@ def assert_nearest(X, centers, labels, p=2):
 def assert_consistent(X, result, weights=None, p=2):
     chosen = assert_nearest(X, result.centers, result.labels, p)
     true_inertia = math.fsum(chosen if weights is None else chosen * weights)
+    if p == np.inf:
+        true_inertia = (chosen if weights is None else chosen[weights > 0]).max()
     assert math.isclose(result.inertia, true_inertia, rel_tol=1e-11)
 
 

@@ -53,7 +53,7 @@ class Measure:
             answers = cluster.each(partial(Shard.total_cost, centers=self._centers))
             costs, heaviest = zip(*answers, strict=True)
             check_heaviest(max(heaviest))
-            return exact_sum(costs)
+            return max(costs) if self._reader.options.power == np.inf else exact_sum(costs)
 
     def _map(
         self, function: Callable[[Data, Array, Options], Array], empty: Array, **layout: Any
