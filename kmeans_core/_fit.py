@@ -21,6 +21,7 @@ from ._refine import refine
 from ._result import Clustering
 from ._seeding import start_centers
 from ._types import Array, Indices
+from ._used_columns import narrow
 
 
 def warn(message: str, category: type[Warning] | None = None) -> None:
@@ -54,23 +55,29 @@ def count_starts(options: Options, auto: int = 10) -> int:
 
 def fit(data: Data, k: int, options: Options) -> Clustering:
     check_n_clusters(k, data.rows.n)
-    k = int(k)
     try:
-        with RandomDraws(options.random_state) as random:
-            sample = draw_sample(data, k, options, random)
-            engine = LocalEngine(sample, k, options)
-            start = partial(start_centers, engine, k, options, random)
-            result = plain = best_of_starts(engine, k, options, start, _same_groups)
-            if options.refine and plain.stop_reason != "callback":
-                result = refine(engine, plain, options, random)
-            del engine, start
-        if sample is data:
-            return result
-        # A gain on the sample can be a loss on all the rows.
-        fits = [plain] if result.n_iter == plain.n_iter else [plain, result]
-        return min((_for_all_rows(data, fit, options) for fit in fits), key=lambda fit: fit.inertia)
+        narrowed = narrow(data, options)
+        if narrowed is None:
+            return _fit_rows(data, int(k), options)
+        return narrowed.widen(_fit_rows(narrowed.data, int(k), narrowed.options), data.rows.d)
     except kernels.CostError as error:
         raise data.explain(error) from None
+
+
+def _fit_rows(data: Data, k: int, options: Options) -> Clustering:
+    with RandomDraws(options.random_state) as random:
+        sample = draw_sample(data, k, options, random)
+        engine = LocalEngine(sample, k, options)
+        start = partial(start_centers, engine, k, options, random)
+        result = plain = best_of_starts(engine, k, options, start, _same_groups)
+        if options.refine and plain.stop_reason != "callback":
+            result = refine(engine, plain, options, random)
+        del engine, start
+    if sample is data:
+        return result
+    # A gain on the sample can be a loss on all the rows.
+    fits = [plain] if result.n_iter == plain.n_iter else [plain, result]
+    return min((_for_all_rows(data, fit, options) for fit in fits), key=lambda fit: fit.inertia)
 
 
 def _for_all_rows(data: Data, of_sample: Clustering, options: Options) -> Clustering:

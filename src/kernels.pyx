@@ -22,6 +22,7 @@ include "few_rows.pxi"
 # Screens: fast arithmetic that rules centres out.
 include "screen.pxi"
 include "tile_kernel.pxi"
+include "peak.pxi"
 include "frame.pxi"
 include "dense_screen.pxi"
 include "sparse_screen.pxi"

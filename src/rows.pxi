@@ -25,7 +25,7 @@ ctypedef struct Table:
     const Py_ssize_t* subset     # the stored row behind each row, or NULL
     const double* factors        # multiplies each stored row (for cosine), or NULL
     const Py_ssize_t* starts     # CSR: where each stored row begins; NULL for dense rows
-    const int32_t* columns       # CSR: ascending in each row
+    const int32_t* columns       # CSR: distinct in each row
 
 ctypedef struct Row:
     # Contiguous values that may be read, though not used, to the end of their last chunk.

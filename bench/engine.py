@@ -1,0 +1,214 @@
+"""The engine against the machine's limits, across threads and shapes, and in its smaller calls.
+
+Run `python -m bench.engine`; it prints Markdown tables. `--tables` runs a part of it.
+"""
+
+import argparse
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from time import perf_counter, process_time, thread_time
+from typing import Any
+
+import numpy as np
+
+from bench import reference
+from bench.data import GRIDS, Array, Row, blobs
+from bench.report import table
+from bench.timing import CHECKOUT, Host, prepare_environment
+
+Lines = Iterator[list[str]]
+MAIN = {row.name: row for row in GRIDS["main"]}
+LARGE = [name for name in MAIN if name not in ("iris", "digits")]
+
+
+def seconds(call: Callable[[], Any], budget: float = 0.2) -> float:
+    """The best of at least two runs."""
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < budget:
+        start = perf_counter()
+        call()
+        times.append(perf_counter() - start)
+    return min(times)
+
+
+def present(names: list[str], folder: Path) -> Iterator[tuple[Row, Array]]:
+    for name in names:
+        try:
+            yield MAIN[name], MAIN[name].load(folder)
+        except FileNotFoundError:
+            print(f"Skipping {name}: its data is absent.")
+
+
+def lloyd(X: Array, k: int, **options: Any) -> Callable[[], Any]:
+    from kmeans_core import kmeans
+
+    start = reference.random_rows(X, k)
+    return partial(kmeans, X, k, init=start, max_iter=20, tol=0, **options)
+
+
+def peak_flops() -> float:
+    """Of one core, in float32."""
+    from kmeans_core._backend import kernels
+
+    return kernels.multiply_adds(10**6)[0] / seconds(partial(kernels.multiply_adds, 10**6))
+
+
+def kernel(_: Path) -> Lines:
+    from kmeans_core._backend import kernels
+
+    n, d, k = 4096, 512, 1024
+    X = blobs(n, d, k, spread=3)(Path()).astype(np.float32)
+    centers = lloyd(X, k)().centers
+    rows, peak = kernels.Rows(X), peak_flops()
+    yield ["screen, one core", "GFLOP/s, at 2 per pair and column", "share of the float32 peak"]
+    yield ["the float32 peak", f"{peak / 1e9:.0f}", ""]
+    for precision in kernels.usable_precisions(d, 2):
+        screen = kernels.DenseScreen(rows, 2, 1, precision, 2**40, False)
+        search = kernels.Search(screen, kernels.Ruler(rows, 2, 1), np.empty(n, np.int32))
+        rate = 2 * n * d * k / seconds(partial(search.label, centers))
+        yield [precision.name.lower(), f"{rate / 1e9:.0f}", f"{rate / peak:.0%}"]
+
+
+def limits(folder: Path) -> Lines:
+    from kmeans_core import assign, info
+
+    threads = info()["threads"]
+    flops, memory = threads * peak_flops(), np.ones((threads, 2**25))
+    with ThreadPoolExecutor(threads) as pool:
+        bandwidth = memory.nbytes / seconds(lambda: list(pool.map(np.max, memory)))
+    print(f"{threads} threads: {flops / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s.\n")
+    yield ["row", "limit of a plain pass", "predict over that", "a Lloyd iteration over that"]
+    for row, X in present(LARGE, folder):
+        plain = max((2 * X.size * row.k / flops, "arithmetic"), (X.nbytes / bandwidth, "memory"))
+        result = lloyd(X, row.k)()
+        predict = seconds(partial(assign, X, result.centers))
+        iteration = seconds(lloyd(X, row.k)) / result.n_iter
+        shares = [f"{time / plain[0]:.2f}" for time in (predict, iteration)]
+        yield [row.name, f"{plain[0] * 1e3:.2f} ms, {plain[1]}", *shares]
+
+
+def threads(folder: Path) -> Lines:
+    from kmeans_core import assign, info, kmeans
+
+    team = info()["threads"]
+    yield ["row", f"lloyd on {team} threads over 1", "predict", "a default fit of 20 iterations"]
+    for row, X in present([name for name in MAIN if name != "fashion-1024"], folder):
+        calls = [
+            lloyd(X, row.k),
+            partial(assign, X, reference.trained_centers(X, row.k)),
+            partial(kmeans, X, row.k, random_state=0, max_iter=20),
+        ]
+        gains = [seconds(partial(call, n_threads=1), 0.1) / seconds(call, 0.1) for call in calls]
+        yield [row.name, *(f"{gain:.2f}x" for gain in gains)]
+
+
+def serial(folder: Path) -> Lines:
+    """Idle threads sleep here, so the caller's extra CPU time is the work that it does alone."""
+    from kmeans_core import kmeans
+
+    yield ["row", "serial share of a default fit of 20 iterations, at most"]
+    for row, X in present(LARGE, folder):
+        shares = []
+        for _ in range(1 if X.size * row.k > 1e10 else 5):
+            caller, total = -thread_time(), -process_time()
+            kmeans(X, row.k, random_state=0, max_iter=20, n_threads=2)
+            caller, total = caller + thread_time(), total + process_time()
+            shares.append(max(0.0, 2 * caller - total) / total)
+        yield [row.name, f"{np.median(shares):.1%}"]
+
+
+def sweep(_: Path) -> Lines:
+    from sklearn.cluster import KMeans
+
+    def gain(n: int, d: int, k: int) -> str:
+        X = blobs(n, d, 20)(Path()).astype(np.float32)
+        theirs = KMeans(k, init=reference.random_rows(X, k), max_iter=20, tol=0)
+        return f"{seconds(partial(theirs.fit, X), 0) / seconds(lloyd(X, k), 0.03):.1f}"
+
+    clusters = [2, 5, 6, 47, 64, 255, 256]
+    yield ["rows x columns", *(f"k={k}" for k in clusters)]
+    shapes = [(20_000, d) for d in (1, 3, 4, 5, 23, 24, 96)] + [(5000, 512)]
+    for n, d in [*shapes, (999, 2), (1000, 2), (999, 64), (2047, 64), (2048, 64)]:
+        yield [f"{n} x {d}", *(gain(n, d, k) for k in clusters)]
+
+
+def sampled(folder: Path) -> Lines:
+    import faiss
+
+    from kmeans_core import kmeans
+
+    def by_faiss(X: Array, k: int) -> Array:
+        model = faiss.Kmeans(X.shape[1], k)
+        model.train(X)
+        model.index.search(X, 1)
+        return np.asarray(model.centroids)
+
+    yield ["row", "faiss's defaults over ours", "our inertia over faiss's"]
+    for row, values in present(["pixels", "blobs", "noise", "sift", "fashion-10"], folder):
+        X, k = values.astype(np.float32), row.k
+        ours = partial(kmeans, X, k, max_samples=256 * k, max_iter=25, random_state=0)
+        gain = seconds(partial(by_faiss, X, k)) / seconds(ours)
+        quality = ours().inertia / reference.inertia(X, by_faiss(X, k))
+        yield [row.name, f"{gain:.1f}x", f"{quality:.3f}"]
+
+
+def methods(folder: Path) -> Lines:
+    import sklearn.cluster
+
+    import kmeans_core
+
+    yield ["row", "transform: scikit-learn over ours", "score"]
+    for row, X in present(["iris", "pixels", "blobs", "letter", "sift", "fashion-10"], folder):
+        start = reference.trained_centers(X, row.k)
+        ours, theirs = (
+            library.KMeans(row.k, init=start, max_iter=1).fit(X)
+            for library in (kmeans_core, sklearn.cluster)
+        )
+        gains = [
+            seconds(partial(getattr(theirs, name), X)) / seconds(partial(getattr(ours, name), X))
+            for name in ("transform", "score")
+        ]
+        yield [row.name, *(f"{gain:.1f}x" for gain in gains)]
+
+
+def dtypes(folder: Path) -> Lines:
+    from kmeans_core import kmeans
+
+    yield ["fit time over float32's", "uint8", "int8", "float16"]
+    for row, X in present(["sift", "fashion-10"], folder):
+        forms = X, X.astype(np.uint8), (X - 128).astype(np.int8), X.astype(np.float16)
+        times = [seconds(partial(kmeans, A, row.k, random_state=0, max_iter=20)) for A in forms]
+        yield [row.name, *(f"{time / times[0]:.2f}" for time in times[1:])]
+
+
+TABLES = {f.__name__: f for f in (kernel, limits, threads, serial, sweep, sampled, methods, dtypes)}
+
+
+def render(name: str, folder: Path) -> str:
+    if name == "serial":
+        os.environ["OMP_WAIT_POLICY"] = "passive"
+    if name == "sampled":
+        from bench.contestants import FaissTuned
+
+        FaissTuned()
+    header, *lines = TABLES[name](folder)
+    return table(header, lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--data", type=Path, default=CHECKOUT.parent / "shared" / "data")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    prepare_environment(arguments.threads)
+    for name in arguments.tables:
+        with Host() as host:
+            print(f"{name}\n\n{host.run(render, name, arguments.data)}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
