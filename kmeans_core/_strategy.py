@@ -113,7 +113,7 @@ class Strategy:
 
 
 def group_centers(centers: Array, groups: int) -> tuple[Labels, Labels]:
-    """Neighbouring centres in groups of nearly equal size: their indices, and the groups' starts."""
+    """Neighbouring centres in groups of nearly equal size: their indices, and group starts."""
     with np.errstate(all="ignore"):
         points = centers.astype(np.float32)
         parts = _bisect(points, np.arange(len(centers)), groups)

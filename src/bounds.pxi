@@ -5,9 +5,6 @@
 # triangle inequality loosens the bounds by the length of the move. A row meets a group only if
 # that group's bound is not above its upper bound.
 
-cdef enum:
-    MOST_RELATED = 96    # centres, for relate_centers
-
 ctypedef struct Block:
     # One thread's workspace for a block of rows, which are named by their offset in it.
     Tile* tile
@@ -49,14 +46,8 @@ cdef class Bounds(Search):
     cdef float* moves     # by centre, rounded up
     cdef float* group_moves
     cdef bint every_row
-    cdef double break_even    # groups in doubt per row, beyond which meeting them all is cheaper
-
-    # With one group, a single far centre that jumps would undo every bound. So each centre also
-    # notes the longest move among the centres near it, and how far away the others are.
-    cdef float* near_moves
-    cdef float* nearest_gaps
-    cdef float* far_gaps
-
+    cdef double break_even
+    cdef Neighborhoods* neighborhoods    # or NULL
     cdef int* scratch
     cdef Py_ssize_t scratch_ints
     cdef object group_centers
@@ -86,11 +77,10 @@ cdef class Bounds(Search):
         memset(self.lower + (padded - TILE) * self.groups, 0, 4 * TILE * self.groups)
         self.moves = <float*>self.zeros("moves", 4 * (round_up(k, TILE) + self.groups))
         self.group_moves = self.moves + round_up(k, TILE)
-        self.near_moves = NULL
-        if self.groups == 1 and k <= MOST_RELATED and 16 * k * k * self.ruler.d <= self.n * self.ruler.rows.stored_per_row:
-            self.near_moves = <float*>self.zeros("relations", 12 * MOST_RELATED)
-            self.nearest_gaps = self.near_moves + MOST_RELATED
-            self.far_gaps = self.near_moves + 2 * MOST_RELATED
+        self.neighborhoods = NULL
+        if self.groups == 1 and k <= MOST_NEIGHBORS and (
+                16 * k * k * self.ruler.d <= self.n * self.ruler.rows.stored_per_row):
+            self.neighborhoods = <Neighborhoods*>self.zeros("neighborhoods", sizeof(Neighborhoods))
         self.members = <int*>self.allocate("groups", 4 * (2 * k + self.groups + TILE))
         self.group_of, self.starts = self.members + k, self.members + 2 * k
         if grouping is None:
@@ -106,25 +96,17 @@ cdef class Bounds(Search):
         return 0
 
     cdef int sweep(self, Py_ssize_t k) except -1:
-        cdef Py_ssize_t j
-        cdef float move
-        cdef double visit
+        cdef Py_ssize_t block_rows = 8192
         if self.fresh:
-            self.plan_blocks(8192 if self.groups == 1 else max(1024, min(1 << 19, 4096 * self.ruler.d) // self.ruler.d))
+            if self.groups > 1:
+                # Lists must be long enough to fill tiles, and a block's codes should stay in cache.
+                block_rows = max(1024, min((1 << 19) // self.ruler.d, 4096))
+            self.plan_blocks(block_rows)
             self.scratch_ints = 4 * (self.block + TILE) + round_up(self.groups + TILE, TILE)
             self.scratch = <int*>self.allocate("scratch", 4 * self.threads * self.scratch_ints)
         else:
-            memset(self.group_moves, 0, 4 * self.groups)
-            for j in range(k):
-                move = min(self.screen.scale * (self.ruler.moves[j] + self.ruler.resolution), 1e38)
-                self.moves[j] = move = move * (1 + 4 * UNIT) + FLOOR * UNIT
-                self.group_moves[self.group_of[j]] = max(self.group_moves[self.group_of[j]], move)
-            self.relate_centers()
-        # A visit pays for gathering the row, and for the list. The first visit tightens the upper
-        # bound, which tends to clear a third of the doubts.
-        visit = 25 + 8 * self.screen.pair_cycles
-        self.break_even = 0 if self.groups == k else min(self.groups, 1.5 * (visit + k * self.screen.pair_cycles + 2 * self.groups) / (
-            visit + k * self.screen.pair_cycles / self.groups)) * 0.9
+            self.note_moves(k)
+        self.break_even = 0 if self.groups == k else self.affordable_doubts(k)
         self.every_row = self.screen.begin_pass(BY_ROW) or self.fresh
         if self.groups > 1 and not self.every_row:
             self.screen.expect_holds(self.block)
@@ -133,28 +115,25 @@ cdef class Bounds(Search):
         self.screen.end_pass()
         return 0
 
-    cdef void relate_centers(self) noexcept:
-        """Fill `near_moves`, `nearest_gaps` and `far_gaps`, where they are kept."""
-        cdef Py_ssize_t a, j, k = self.ruler.k
-        cdef float gaps[MOST_RELATED * MOST_RELATED]
-        cdef float gap, nearest, far, move
-        if not self.near_moves:
-            return
-        for a in range(k):
-            for j in range(a):
-                gap = min(self.screen.scale * self.ruler.gap(a, j), 1e38)
-                gaps[a * k + j] = gaps[j * k + a] = gap * (1 - 4 * UNIT) - FLOOR
-        for a in range(k):
-            nearest, far, move = INFINITY, INFINITY, 0
-            gaps[a * k + a] = INFINITY
-            for j in range(k):
-                nearest = min(nearest, gaps[a * k + j])
-            for j in range(k):
-                if gaps[a * k + j] <= 3 * fabs(nearest):
-                    move = max(move, self.moves[j])
-                else:
-                    far = min(far, gaps[a * k + j])
-            self.near_moves[a], self.nearest_gaps[a], self.far_gaps[a] = move, min(nearest, 1e38), min(far, 1e38)
+    cdef void note_moves(self, Py_ssize_t k) noexcept:
+        cdef Py_ssize_t j
+        cdef float move
+        memset(self.group_moves, 0, 4 * self.groups)
+        for j in range(k):
+            move = min(self.screen.scale * (self.ruler.moves[j] + self.ruler.resolution), 1e38)
+            move = move * (1 + 4 * UNIT) + FLOOR * UNIT
+            self.moves[j] = move
+            self.group_moves[self.group_of[j]] = max(self.group_moves[self.group_of[j]], move)
+        if self.neighborhoods:
+            map_neighborhoods(self.neighborhoods, self.ruler, self.screen.scale, self.moves)
+
+    cdef double affordable_doubts(self, Py_ssize_t k) noexcept:
+        """Groups in doubt per row, beyond which it is cheaper to meet every centre at once."""
+        cdef double keys = k * self.screen.pair_cycles
+        cdef double visit = 25 + 8 * self.screen.pair_cycles    # listing and gathering a row
+        cdef double visits = (visit + keys + 2 * self.groups) / (visit + keys / self.groups)
+        # The first visit tightens the upper bound, which tends to clear a third of the doubts.
+        return 0.9 * min(self.groups, 1.5 * visits)
 
     cdef void update_block(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Py_ssize_t first = index * self.block, room = self.block + TILE, doubts
@@ -203,8 +182,9 @@ cdef class Bounds(Search):
             lower, active, present = <vf*>self.lower_of(b, r, 0), 0, self.present(b, r)
             for g in range(groups):
                 bound = (lower[g * VECTORS] - vf_all(group_moves[g])) * vf_all(1 - 4 * UNIT)
-                if self.near_moves:
-                    bound = vf_max(self.by_neighbors(lower[0], upper, b.labels + r), bound)
+                if self.neighborhoods:
+                    bound = vf_max(
+                        local_bound(self.neighborhoods, k, b.labels + r, lower[0], upper), bound)
                 lower[g * VECTORS] = bound
                 lanes = at_most(bound, upper) & present
                 active |= lanes
@@ -213,13 +193,6 @@ cdef class Bounds(Search):
             actives += count_bits(active)
         b.actives = actives
         return doubts
-
-    cdef inline vf by_neighbors(self, vf lower, vf upper, const int* labels) noexcept nogil:
-        """A new lower bound: a centre at `gap` from a row's own is at least gap - upper away."""
-        cdef int k = self.ruler.k
-        cdef vf bound = vf_min(lower - look_up(self.near_moves, k, labels),
-                               look_up(self.far_gaps, k, labels) - upper)
-        return vf_max(bound, look_up(self.nearest_gaps, k, labels) - upper) * vf_all(1 - 4 * UNIT)
 
     cdef inline void bound_others(self, Tile* t, vf* out) noexcept nogil:
         """After judge(): a lower bound for all the centres of the list but the winner."""
@@ -233,6 +206,7 @@ cdef class Bounds(Search):
         cdef vf others[VECTORS]
         cdef vf bounds[VECTORS]
         cdef int tile, g, v, place, lane
+        cdef bint alone
         for tile in range(pieces(b.actives, TILE)):
             self.screen.load(t, b.active + tile * TILE, b.actives - tile * TILE)
             self.screen.judge(t, self.members, self.ruler.k, NULL)
@@ -253,8 +227,9 @@ cdef class Bounds(Search):
                 self.store_bounds(b, g, bounds)
             for lane in range(t.count):
                 g = self.group_of[t.labels[lane]]
+                alone = self.starts[g + 1] - self.starts[g] == 1
                 self.lower_of(b, t.offsets[lane], g)[0] = (
-                    INFINITY if self.starts[g + 1] - self.starts[g] == 1 else (<float*>others)[lane])
+                    INFINITY if alone else (<float*>others)[lane])
 
     cdef inline void store_bounds(self, Block* b, int g, const vf* bounds) noexcept nogil:
         store_lanes(b.tile, b.lower + g * TILE, bounds, self.groups)

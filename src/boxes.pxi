@@ -254,7 +254,7 @@ cdef class BoxSearch(Search):
         cdef vi* known = <vi*>(self.sorted_labels + leaf * TILE)
         cdef const int* rows = self.boxes.leaves[leaf].rows
         cdef Tile* t
-        cdef uint32_t changed = 0
+        cdef uint32_t present, changed = 0
         cdef int v, lane
         cdef vi labels
         cdef bint settled = count == 1 and (
@@ -267,9 +267,10 @@ cdef class BoxSearch(Search):
             self.screen.judge(t, centers, count, NULL)
         for v in range(VECTORS):
             labels = vi_all(centers[0]) if settled else (<vi*>t.labels)[v]
-            changed |= (used_lanes(LANES) if self.fresh else differs(labels, known[v])) << (v * LANES)
+            changed |= differs(labels, known[v]) << (v * LANES) if not self.fresh else 0
             known[v] = labels
-        changed &= used_lanes(min(TILE, self.n - leaf * TILE))
+        present = used_lanes(min(TILE, self.n - leaf * TILE))
+        changed = present if self.fresh else changed & present
         while changed:
             lane = lowest_bit(changed)
             changed &= changed - 1

@@ -20,15 +20,19 @@ include "ruler.pxi"
 include "few_rows.pxi"
 
 # Screens: fast arithmetic that rules centres out.
+include "tile.pxi"
+include "error_bounds.pxi"
 include "screen.pxi"
 include "tile_kernel.pxi"
 include "peak.pxi"
 include "frame.pxi"
+include "codes.pxi"
 include "dense_screen.pxi"
 include "sparse_screen.pxi"
 
 # Searches: which rows need to meet which centres.
 include "search.pxi"
+include "neighborhoods.pxi"
 include "bounds.pxi"
 include "morton.pxi"
 include "boxes.pxi"

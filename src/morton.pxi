@@ -165,7 +165,8 @@ cdef class MortonSort(Worker):
         self.stripe = min(pieces(n, self.threads), 1 << 22)
         cdef Py_ssize_t stripes = pieces(n, self.stripe)
         self.counts = <int*>self.allocate("counts", stripes * (4 << CELL_BITS))
-        self.scratch = <int*>self.allocate("scratch", self.threads * DEEPEST_SORT * (4 << CELL_BITS))
+        self.scratch = <int*>self.allocate(
+            "scratch", self.threads * DEEPEST_SORT * (4 << CELL_BITS))
         while bits < CELL_BITS and n >> bits > 2:
             bits += 1
         # In the screen's units this cube holds the bulk of the rows. Edge cells take the rest.

@@ -1,7 +1,7 @@
 # The yardstick for the tile kernel, which bench/engine.py reads.
 
 def multiply_adds(Py_ssize_t rounds):
-    """Run independent float32 multiply-adds on one thread. Returns the operations, and their sum."""
+    """Run independent float32 multiply-adds on one thread. Returns the operations and a sum."""
     cdef vf totals[12]
     cdef vf factor = vf_all(1 / <float>(rounds + 2))
     cdef Py_ssize_t _round

@@ -8,7 +8,6 @@ cdef enum Metric:
     EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI
 
 
-
 cdef inline Metric metric_of(double p) noexcept nogil:
     if p == 2:
         return EUCLIDEAN

@@ -187,7 +187,7 @@ cdef class Ruler(Worker):
     cdef inline void measure_as(self, Table table, Py_ssize_t d, double p,
                                 Batch batch) noexcept nogil:
         cdef const double* centers = self.centers
-        cdef Py_ssize_t width = self.width
+        cdef Py_ssize_t i, width = self.width
         cdef int m, ahead = rows_in_flight(&table)
         table.d = d
         if batch.offsets:
@@ -196,8 +196,9 @@ cdef class Ruler(Worker):
         for m in range(batch.count):
             if batch.offsets and m + ahead < batch.count:
                 prefetch_row(&table, batch.first + batch.offsets[m + ahead])
+            i = batch.first + (batch.offsets[m] if batch.offsets else m)
             batch.out[m] = reference_cost(
-                fetch(&table, batch.first + (batch.offsets[m] if batch.offsets else m), batch.scratch),
+                fetch(&table, i, batch.scratch),
                 centers + (batch.labels[m] if batch.labels else batch.center) * width, d, p)
 
     cdef double stored_cost(self, Py_ssize_t i, Py_ssize_t j, int thread) noexcept nogil:

@@ -83,7 +83,8 @@ cdef class Seeder(Worker):
         self.task_tiles = FAN * FAN
         if boxes is None:
             self.task_tiles = self.rows_per_task(
-                n, TRIALS * screen.reference_cycles(), min(FAN * FAN * TILE, (1 << 20) // screen.rows.stored_per_row)) // TILE
+                n, TRIALS * screen.reference_cycles(),
+                min(FAN * FAN * TILE, (1 << 20) // screen.rows.stored_per_row)) // TILE
         self.n_tasks = pieces(self.n_tiles, self.task_tiles)
         self.costs = self.masses = <double*>self.allocate("costs", 8 * padded)
         self.rough_costs = <float*>self.allocate("rough_costs", 4 * padded)
@@ -111,7 +112,8 @@ cdef class Seeder(Worker):
         cdef Py_ssize_t i
         self.chosen[0] = row
         self.aim(1)
-        self.run(<Task>Seeder.measure_block, self.n_blocks, self.n * self.screen.reference_cycles() / 4)
+        self.run(<Task>Seeder.measure_block, self.n_blocks,
+                 self.n * self.screen.reference_cycles() / 4)
         self.add_up()
         self.run(<Task>Seeder.roughen_task, self.n_tasks, self.n)
         if self.boxes is not None:
@@ -229,7 +231,8 @@ cdef class Seeder(Worker):
 
     cdef int scan(self, Py_ssize_t count) except -1:
         cdef Py_ssize_t task, tiles = 0
-        cdef double per_row = 1 + self.screen.rows.stored_per_row / 8 + count * self.screen.pair_cycles
+        cdef double per_row = (
+            1 + self.screen.rows.stored_per_row / 8 + count * self.screen.pair_cycles)
         self.aim(count)
         self.screen.adapt()
         self.screen.aim(self.ruler)
@@ -340,7 +343,8 @@ cdef class Seeder(Worker):
                     lanes |= at_most(key, high[v]) << (v * LANES)
                     # Lanes past the last row have a cost of zero, which caps both ends.
                     weight = weights[v] if weights else vf_all(1)
-                    least = vf_fma(vf_max(low[v] - vf_max(key, vf_all(0)), vf_all(0)), weight, least)
+                    least = vf_fma(vf_max(low[v] - vf_max(key, vf_all(0)), vf_all(0)),
+                                   weight, least)
                     most = vf_fma(vf_min(vf_max(high[v] - key, vf_all(0)), costs[v]),
                                   vf_max(weight, vf_all(2.0 ** -100)), most)
             brackets.least[c], brackets.most[c] = least, most
@@ -356,7 +360,7 @@ cdef class Seeder(Worker):
     # The ruler's passes
 
     cdef int64_t pick(self, bint need_gain) except -1:
-        """Set `winner` to the first candidate with the largest gain; return that if it is needed."""
+        """Set `winner` to the first candidate with the largest gain; return that if needed."""
         cdef double most[TRIALS]
         cdef double least, bar = 0
         cdef int64_t gain, best = -1

@@ -22,7 +22,8 @@ cdef class SparseScreen(Screen):
         Screen.__init__(self, rows, 2, threads)
         for s in range(count):
             row = fetch_sparse(&rows.table, spread_row(s, count, rows.n))
-            lengths[s] = row.factor / unit_factor(row.values, rows.table.kind, row.count, row.columns)
+            lengths[s] = row.factor / unit_factor(
+                row.values, rows.table.kind, row.count, row.columns)
         self.scale = scale_for(median_positive(lengths, count), 2)
         self.pair_cycles = (2.0 * rows.stored_per_row + 4) / LANES
         # Over m stored values a key rounds by at most (m + 4) u (|X|^2 + |C|^2), and

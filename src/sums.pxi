@@ -289,7 +289,8 @@ cdef class Sums(Worker):
         for j in range(self.k):
             total = self.total_tally(j)
             (<int64_t*>data_or_null(sizes))[j] = total.size
-            (<double*>data_or_null(weights))[j] = total.weight + total.weight_low if total.size else 0
+            (<double*>data_or_null(weights))[j] = (
+                total.weight + total.weight_low if total.size else 0)
             (<uint8_t*>data_or_null(changed))[j] = total.changed
         return sizes, weights, changed
 
@@ -302,6 +303,7 @@ cdef class Sums(Worker):
         """The weighted mean of all the rows, as one float64 row."""
         cdef cnp.ndarray out = cnp.PyArray_ZEROS(2, [1, self.d], cnp.NPY_DOUBLE, 0)
         cdef double* mean = <double*>data_or_null(out)
+        cdef const double* high
         cdef Py_ssize_t s, j, column
         cdef double weight = 0
         cdef Tally total
@@ -309,8 +311,9 @@ cdef class Sums(Worker):
             total = self.total_tally(j)
             weight += total.weight + total.weight_low
             for s in range(self.stripes):
+                high = self.sum_of(s, j)
                 for column in range(self.d):
-                    mean[column] += self.sum_of(s, j)[column] + self.sum_of(s, j)[self.width + column]
+                    mean[column] += high[column] + high[self.width + column]
         for column in range(self.d):
             mean[column] /= weight
         return out

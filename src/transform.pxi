@@ -33,7 +33,8 @@ cdef class Transform(Worker):
                 find_origin(self.table, self.origin, ruler.scratch_of(0))
             self.panels = <double*>self.allocate("panels", 8 * self.width * (self.d + 1))
             self.norms = self.panels + self.width * self.d
-            self.run(<Task>Transform.pack_panel, self.width // (2 * DLANES), 2 * self.width * self.d)
+            self.run(<Task>Transform.pack_panel, self.width // (2 * DLANES),
+                     2 * self.width * self.d)
         self.block = self.rows_per_task(rows.n, 16 * cycles, 1024)
         self.run(<Task>Transform.fill_block, pieces(rows.n, self.block), rows.n * cycles)
         ruler.check()

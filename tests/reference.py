@@ -73,7 +73,7 @@ def problems(draw, most_rows=2500, widths=(1, 2, 3, 4, 5, 8, 9, 17, 33, 70), mos
     n = draw(st.one_of(st.integers(1, 70), st.integers(most_rows // 3, most_rows)))
     d = draw(st.sampled_from(widths))
     k = draw(st.integers(1, min(n, most_clusters)))
-    dtype = np.dtype(draw(st.sampled_from("d f d f e B b i".split())))
+    dtype = np.dtype(draw(st.sampled_from("dfdfeBbi")))
     if dtype.itemsize < 4 or dtype.kind == "i":
         X = SHAPES[draw(st.sampled_from(["blobs", "ties", "duplicates"]))](rng, n, d)
         X = np.clip(X * 9, -128, 127) + (128 if dtype.kind == "u" else 0)

@@ -1,0 +1,63 @@
+# The unit of a screen's work: TILE rows, one per vector lane, and the ranking of their keys.
+
+cdef enum Layout:
+    # How a screen keeps the codes of the rows: whole tiles suit passes over all the rows.
+    ABSENT, BY_ROW, BY_TILE
+
+cdef int IN_ORDER[4 * TILE]
+for _lane in range(4 * TILE):
+    IN_ORDER[_lane] = _lane
+
+ctypedef struct Tile:
+    # One thread's workspace. Lane r stands for row first + offsets[r]; lanes from `count` on
+    # repeat the last row.
+    vf error[VECTORS]       # bounds |x - X|
+    vf size[VECTORS]        # bounds |x| and |X|
+    vf slack[VECTORS]       # bounds the part of a key's rounding that is not relative to the key
+    vf best[VECTORS]        # the lowest key,
+    vf second[VECTORS]      # the next lowest (after judge(): the lowest of the losers),
+    vi place[VECTORS]       # and where the lowest stands in the list of centres
+    vf upper[VECTORS]       # bounds the distance to the winner
+    int offsets[TILE]
+    int labels[TILE]
+    Py_ssize_t first
+    int count, thread
+    vf* keys                # [centre in the list][VECTORS]
+    vi* words               # the rows as the kernel reads them: [word][VECTORS]
+    char* scratch
+    char* store             # where the codes of row `first` are kept, or NULL
+    Layout layout           # and how they lie there now
+    double pairs, references    # work done, for Screen.adapt
+    char padding[128]       # keeps the next thread's tile off these cache lines
+
+
+cdef inline uint32_t used_lanes(int count) noexcept nogil:
+    return <uint32_t>((<uint64_t>1 << count) - 1)
+
+
+ctypedef struct Ranking:
+    # The two lowest keys of each lane, taken a strip of centres at a time. A key's lowest bits
+    # are traded for its place in the strip, which costs it at most 16u.
+    vi best, second, strip, best_before
+
+
+cdef inline void start_ranking(Ranking* r) noexcept nogil:
+    r.best = r.second = r.best_before = as_ints(vf_all(INFINITY))
+    r.strip = vi_all(0)
+
+
+cdef inline void rank(Ranking* r, vf key, int place_in_strip) noexcept nogil:
+    cdef vi tagged = (as_ints(key) & vi_all(-STRIP)) | vi_all(place_in_strip)
+    r.second = key_min(key_max(tagged, r.best), r.second)
+    r.best = key_min(tagged, r.best)
+
+
+cdef inline void end_strip(Ranking* r, int first_place) noexcept nogil:
+    r.strip = if_equal(r.best, r.best_before, r.strip, vi_all(first_place))
+    r.best_before = r.best
+
+
+cdef inline void end_ranking(const Ranking* r, Tile* t, int v) noexcept nogil:
+    t.best[v] = as_floats(r.best & vi_all(-STRIP))
+    t.second[v] = as_floats(r.second & vi_all(-STRIP))
+    t.place[v] = r.strip + (r.best & vi_all(STRIP - 1))
