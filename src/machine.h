@@ -8,6 +8,7 @@
 #define OPENMP_VERSION 0
 #define omp_get_max_threads() 1
 #define omp_get_thread_limit() 1
+#define omp_set_num_threads(count) ((void)(count))
 #endif
 
 #ifdef __clang__

@@ -6,6 +6,7 @@ cdef extern from "machine.h":
     const char* OPENMP_RUNTIME
     int omp_get_max_threads()
     int omp_get_thread_limit()
+    void omp_set_num_threads(int count)
     int vector_level()
     void release_thread_pool()
     void avoid_lost_pool()
@@ -30,9 +31,15 @@ def openmp_threads():
     return min(omp_get_max_threads(), omp_get_thread_limit())
 
 
+cdef int threads_at_fork = 1
+
+
 def before_fork():
+    global threads_at_fork
+    threads_at_fork = omp_get_max_threads()
     release_thread_pool()
 
 
 def after_fork_in_child():
+    omp_set_num_threads(threads_at_fork)    # libomp starts afresh, without threadpoolctl's limit
     avoid_lost_pool()
