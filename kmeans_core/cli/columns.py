@@ -128,10 +128,12 @@ def _complete_rows(
     table: Table, X: NDArray[Any], names: list[str], drop_missing: bool
 ) -> NDArray[np.bool_] | None:
     """Which rows have all their numbers; None if all have."""
-    if X.dtype.kind != "f" or np.isfinite([X.min(), X.max()]).all():
+    if X.dtype.kind != "f":
         return None
     step = 1 + 2**22 // X.shape[1]  # X may be larger than memory.
     kept = np.concatenate([np.isfinite(X[i : i + step]).all(1) for i in range(0, len(X), step)])
+    if kept.all():
+        return None
     if drop_missing and kept.any():
         return kept
     row = int(kept.argmin())

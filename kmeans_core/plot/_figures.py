@@ -68,7 +68,7 @@ def history(
     after.set_title(f"After {_count(steps[-1].iteration, 'iteration')}, with each centre's path")
     objective.plot([step.iteration for step in steps], [step.inertia for step in steps], ".-")
     objective.set(xlabel="iteration", ylabel="inertia", title="Objective")
-    objective.xaxis.set_major_locator(MaxNLocator(integer=True))
+    objective.xaxis.set_major_locator(_whole_ticks())
     return axes
 
 
@@ -79,7 +79,7 @@ def scores(choice: Any, *, ax: Axes | None = None) -> Axes:
     ax.axvline(choice.k, c="C3", ls=":")
     ax.plot(choice.k, choice.scores[choice.k], "o", c="C3", label=f"chosen: k = {choice.k}")
     ax.set(xlabel="number of clusters, k", ylabel=f"score ({choice.criterion})")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(_whole_ticks())
     ax.legend()
     return ax
 
@@ -89,6 +89,10 @@ def _new_axes(count: int) -> list[Axes]:
 
     size = None if count == 1 else (4.4 * count, 4.2)
     return list(pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)[1][0])
+
+
+def _whole_ticks() -> MaxNLocator:
+    return MaxNLocator(integer=True, steps=[1, 2, 5, 10])
 
 
 def _count(number: int, noun: str) -> str:
@@ -185,4 +189,4 @@ def _histogram(ax: Axes, values: Floats, labels: NDArray[np.int32], colours: Flo
     bottoms = below - below[np.searchsorted(bins, bins)]
     ax.bar(edges[bins], counts, np.diff(edges)[bins], bottoms, align="edge", color=colours[owners])
     ax.set(ylabel="rows", ylim=(0, 1.15 * (bottoms + counts).max()))
-    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.yaxis.set_major_locator(_whole_ticks())
