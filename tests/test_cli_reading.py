@@ -69,8 +69,10 @@ WITHOUT_NAMES = {
 
 
 @pytest.mark.parametrize("form", WITH_NAMES)
-def test_forms_with_names(form):
-    matrix = read(WITH_NAMES[form])
+def test_forms_with_names(form, tmp_path):
+    path = tmp_path / "rows [1].csv"
+    path.write_bytes(WITH_NAMES[form].encode())
+    matrix = to_matrix(read_table(path, Format()), [], False)
     assert (matrix.names, matrix.X.tolist()) == (["a", "b"], ROWS)
 
 

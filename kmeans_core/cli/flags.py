@@ -20,13 +20,13 @@ _OPTIONS = {option.name: option for option in fields(Options)}
 def _separator(word: str) -> str:
     mark = _MARKS.get(word, word)
     if len(mark.encode()) != 1 or mark.isalnum() or mark in '"_\r\n':
-        raise ValueError(f"{word!r} is not comma, semicolon, tab, space or one ASCII sign")
+        raise click.BadParameter(f"{word!r} is not comma, semicolon, tab, space or one ASCII sign")
     return mark
 
 
 def _decimal(word: str) -> str:
     if _MARKS.get(word, word) not in (".", ","):
-        raise ValueError(f"{word!r} is not point or comma")
+        raise click.BadParameter(f"{word!r} is not point or comma")
     return _MARKS.get(word, word)
 
 
@@ -34,7 +34,7 @@ def _encoding(name: str) -> str:
     try:
         "".encode(codecs.lookup(name).name)
     except LookupError as error:
-        raise ValueError(f"{name!r} is no encoding; try gbk, cp1252 or utf-16") from error
+        raise click.BadParameter(f"{name!r} is no encoding; try gbk, cp1252 or utf-16") from error
     return name
 
 

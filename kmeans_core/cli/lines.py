@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import polars as pl
 
@@ -19,9 +20,13 @@ _HAS_CELLS = _TEXT.str.contains(r"[^\s,;|]") & ~_TEXT.str.starts_with("```")
 class Lines:
     """Numbered lines, of which those that start with `mark` are comments."""
 
-    def __init__(self, utf8: bytes, mark: str, skip: int) -> None:
+    def __init__(self, utf8: Path | bytes, mark: str, skip: int) -> None:
         self._frame = pl.read_lines(
-            utf8 or b"\n", name="text", row_index_name="line", row_index_offset=1
+            utf8.absolute() if isinstance(utf8, Path) else utf8 or b"\n",
+            name="text",
+            row_index_name="line",
+            row_index_offset=1,
+            glob=False,
         ).slice(skip)
         self._mark = mark
         escaped = pl.escape_regex(mark)

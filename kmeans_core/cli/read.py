@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from .table import Format, Table, distinct_names
-from .text import read_text
+from .text import contents, read_text
 
 STANDARD_STREAM = Path("-")
 _NPY, _PARQUET, _ZIP = b"\x93NUMPY", b"PAR1", b"PK\x03\x04"
@@ -16,18 +16,20 @@ _NPY, _PARQUET, _ZIP = b"\x93NUMPY", b"PAR1", b"PK\x03\x04"
 
 def read_table(path: Path, format: Format) -> Table:
     """Read `path`, whose first bytes tell its kind."""
-    if path.is_file() and path != STANDARD_STREAM:
-        with path.open("rb") as file:
-            if file.read(len(_NPY)) == _NPY:
-                return _read_npy(path)
-    data = sys.stdin.buffer.read() if path == STANDARD_STREAM else path.read_bytes()
-    if data.startswith(_NPY):
-        return _read_npy(io.BytesIO(data))
-    if data.startswith(_PARQUET) and (data.endswith(_PARQUET) or path.suffix == ".parquet"):
-        return _read_parquet(data)
-    if data.startswith(_ZIP):
+    source: Path | bytes = path
+    if path == STANDARD_STREAM:
+        source = sys.stdin.buffer.read()
+    elif not (path.is_file() and path.stat().st_size):  # Pipes and empty files cannot be mapped.
+        source = path.read_bytes()
+    data = contents(source)
+    start = bytes(data[: len(_NPY)])
+    if start == _NPY:
+        return _read_npy(source if isinstance(source, Path) else io.BytesIO(source))
+    if start.startswith(_PARQUET) and (data[-4:] == _PARQUET or path.suffix == ".parquet"):
+        return _read_parquet(bytes(data))
+    if start.startswith(_ZIP):
         raise ValueError("the file is a workbook or an archive; save it as CSV, Parquet or .npy")
-    return read_text(data, format)
+    return read_text(source, format)
 
 
 def _read_npy(source: Path | io.BytesIO) -> Table:
