@@ -173,6 +173,12 @@ def test_broken_files(text, message):
         read(text)
 
 
+def test_lines_keep_their_numbers_across_blocks(monkeypatch):
+    monkeypatch.setattr("kmeans_core.cli.lines._BLOCK_BYTES", 3)
+    table = read_text(b'n,a\r\n\n\n\n\n\n"x\n\ny",1\n\nz,2\n', Format())
+    assert (table.cells.rows(), table.lines.to_list()) == ([("x\n\ny", "1"), ("z", "2")], [7, 11])
+
+
 def test_what_is_left_out_is_reported():
     table = read_text(b"Title\n,name,a,none\n0,Ann,1.5,\n1,Bob,2,\n", Format())
     reasons = {"x1": "row numbers or ids", "name": "text, such as 'Ann'", "none": "empty"}

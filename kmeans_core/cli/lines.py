@@ -1,15 +1,18 @@
 """A text's lines, split into cells. polars does the bulk, and Python the oddly quoted."""
 
 import io
+import mmap
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import polars as pl
 
 from .layout import Line, Record, cell_reader, split_head
 from .numbers import NUMBER, SPREADSHEET_ERROR
 
+Bytes = bytes | mmap.mmap
+
+_BLOCK_BYTES = 2**23
 _HEAD_LINES = 100
 _NEVER = "($.)"
 _TEXT, _LINE = pl.col("text"), pl.col("line")
@@ -20,14 +23,9 @@ _HAS_CELLS = _TEXT.str.contains(r"[^\s,;|]") & ~_TEXT.str.starts_with("```")
 class Lines:
     """Numbered lines, of which those that start with `mark` are comments."""
 
-    def __init__(self, utf8: Path | bytes, mark: str, skip: int) -> None:
-        self._frame = pl.read_lines(
-            utf8.absolute() if isinstance(utf8, Path) else utf8 or b"\n",
-            name="text",
-            row_index_name="line",
-            row_index_offset=1,
-            glob=False,
-        ).slice(skip)
+    def __init__(self, utf8: Bytes, mark: str, skip: int) -> None:
+        blocks = (pl.read_lines(block, name="text") for block in _blocks(utf8))
+        self._frame = pl.concat(blocks).with_row_index("line", 1).slice(skip)
         self._mark = mark
         escaped = pl.escape_regex(mark)
         self._is_comment = _TEXT.str.contains(rf"^\s*{escaped}" if mark else _NEVER)
@@ -104,6 +102,15 @@ class Lines:
         if separator == " ":
             text = text.str.strip_chars().str.replace_all(r"[ \t]{2,}|\t", " ")
         return lines.lazy().with_columns(text.str.splitn(separator, count)).unnest("text").collect()
+
+
+def _blocks(data: Bytes) -> Iterator[bytes]:
+    """Whole lines, a few megabytes at a time: polars would copy all of a file at once."""
+    start = 0
+    while stop := data.find(b"\n", start + _BLOCK_BYTES) + 1:
+        yield data[start:stop]
+        start = stop
+    yield data[start:] or b"\n"
 
 
 def _split_quoted(lines: pl.DataFrame, separator: str, schema: pl.Schema) -> pl.DataFrame:

@@ -1,14 +1,16 @@
 """A file of any supported kind to a table."""
 
 import io
+import mmap
 import sys
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from .lines import Bytes
 from .table import Format, Table, distinct_names
-from .text import contents, read_text
+from .text import read_text
 
 STANDARD_STREAM = Path("-")
 _NPY, _PARQUET, _ZIP = b"\x93NUMPY", b"PAR1", b"PK\x03\x04"
@@ -16,20 +18,24 @@ _NPY, _PARQUET, _ZIP = b"\x93NUMPY", b"PAR1", b"PK\x03\x04"
 
 def read_table(path: Path, format: Format) -> Table:
     """Read `path`, whose first bytes tell its kind."""
-    source: Path | bytes = path
-    if path == STANDARD_STREAM:
-        source = sys.stdin.buffer.read()
-    elif not (path.is_file() and path.stat().st_size):  # Pipes and empty files cannot be mapped.
-        source = path.read_bytes()
-    data = contents(source)
-    start = bytes(data[: len(_NPY)])
+    data = _contents(path)
+    start = data[: len(_NPY)]
     if start == _NPY:
-        return _read_npy(source if isinstance(source, Path) else io.BytesIO(source))
+        return _read_npy(io.BytesIO(data) if isinstance(data, bytes) else path)
     if start.startswith(_PARQUET) and (data[-4:] == _PARQUET or path.suffix == ".parquet"):
         return _read_parquet(bytes(data))
     if start.startswith(_ZIP):
         raise ValueError("the file is a workbook or an archive; save it as CSV, Parquet or .npy")
-    return read_text(source, format)
+    return read_text(data, format)
+
+
+def _contents(path: Path) -> Bytes:
+    if path == STANDARD_STREAM:
+        return sys.stdin.buffer.read()
+    with path.open("rb") as file:
+        if path.is_file() and path.stat().st_size:  # Pipes and empty files cannot be mapped.
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return file.read()
 
 
 def _read_npy(source: Path | io.BytesIO) -> Table:

@@ -1,33 +1,23 @@
 """Delimited text to a table of cells, each row with its line number."""
 
 import codecs
-import mmap
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from .layout import Layout, Record, find_layout, find_separator, split_head
-from .lines import Lines
+from .lines import Bytes, Lines
 from .numbers import find_decimal, is_number
 from .table import Format, Table, distinct_names
 
 
-def contents(source: Path | bytes) -> mmap.mmap | bytes:
-    """A file's bytes, mapped: on a large file, a copy costs as much as parsing it."""
-    if isinstance(source, bytes):
-        return source
-    with source.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-
-def read_text(source: Path | bytes, format: Format) -> Table:
+def read_text(data: Bytes, format: Format) -> Table:
     """Read a table, finding whatever `format` leaves open."""
-    if not format.encoding and contents(source)[:3] == codecs.BOM_UTF8:
+    if not format.encoding and data[:3] == codecs.BOM_UTF8:
         format = replace(format, encoding="utf-8-sig")
     mark = "#" if format.comment is None else format.comment
-    lines = Lines(_as_utf8(source, format.encoding), mark, format.skip or 0)
+    lines = Lines(_as_utf8(data, format.encoding), mark, format.skip or 0)
     head = lines.head()
     separator = format.separator or (find_separator(head, format.decimal) if head else ",")
     records = split_head(head, separator)
@@ -56,11 +46,10 @@ def read_text(source: Path | bytes, format: Format) -> Table:
     return Table(cells, names, header, line_numbers, replace(format, decimal=decimal), notes)
 
 
-def _as_utf8(source: Path | bytes, encoding: str | None) -> Path | bytes:
-    data = contents(source)
+def _as_utf8(data: Bytes, encoding: str | None) -> Bytes:
     if encoding or np.frombuffer(data, np.uint8).max(initial=0) > 127:  # ASCII is UTF-8 already.
         try:
-            source = data = str(data, encoding or "utf-8").removeprefix("\ufeff").encode()
+            data = str(data, encoding or "utf-8").removeprefix("\ufeff").encode()
         except UnicodeError as error:
             raise ValueError(
                 f"the file is not {encoding or 'UTF-8'} text; name its encoding with --encoding "
@@ -68,7 +57,7 @@ def _as_utf8(source: Path | bytes, encoding: str | None) -> Path | bytes:
             ) from error
     if data.find(b"\r") >= 0 and re.search(b"\r[^\n]", data):  # polars knows only \r\n and \n.
         return re.sub(b"\r{1,2}\n|\r", b"\n", data)
-    return source
+    return data
 
 
 def _check_comments(comments: list[Record], width: int) -> None:
