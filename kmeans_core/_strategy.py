@@ -62,7 +62,7 @@ class Strategy:
         if d <= 4 or (self._one_pass and k <= 16 and not are_bytes):
             return usable[-1]
         if usable[0] == kernels.Precision.BYTES and (
-            d < 24 or n < 2048 or (k < 64 and not are_bytes)
+            d < (48 if self._one_pass else 24) or n < 2048 or (k < 64 and not are_bytes)
         ):
             return usable[1]
         return usable[0]

@@ -47,7 +47,7 @@ cdef inline void start_ranking(Ranking* r) noexcept nogil:
 
 
 cdef inline void rank(Ranking* r, vf key, int place_in_strip) noexcept nogil:
-    cdef vi tagged = (as_ints(key) & vi_all(-STRIP)) | vi_all(place_in_strip)
+    cdef vi tagged = with_tag(as_ints(key), place_in_strip)
     r.second = key_min(key_max(tagged, r.best), r.second)
     r.best = key_min(tagged, r.best)
 

@@ -71,7 +71,8 @@ cdef inline void score_strip(const vi* words, vf* keys, const Codes* codes, cons
                     vf_all((<const float*>center[c])[STEP]),
                     head[NORM * VECTORS + half] + vf_all((<const float*>center[c])[NORM]))
             keys[c * VECTORS + half] = key
-            rank(&ranks[half], key if c < used else vf_all(2.0 ** 127), c)
+            if c < used:
+                rank(&ranks[half], key, c)
 
 
 cdef inline void score_as(Tile* t, Codes codes, const int* centers, int count, int strip,

@@ -157,6 +157,15 @@ OP vi key_min(vi a, vi b) { return (vi)vf_min((vf)a, (vf)b); }
 OP vi key_max(vi a, vi b) { return (vi)vf_max((vf)a, (vf)b); }
 #endif
 
+/* Puts `tag` in the bits of v below STRIP. */
+OP vi with_tag(vi v, int tag) {
+#if defined(__AVX512VNNI__)
+    return (vi)_mm512_ternarylogic_epi32((vbits)v, (vbits)vi_all(-STRIP), (vbits)vi_all(tag), 0xea);
+#else
+    return (v & -STRIP) | tag;
+#endif
+}
+
 /* a == b ? x : y */
 OP vi if_equal(vi a, vi b, vi x, vi y) { return ((a == b) & x) | (~(a == b) & y); }
 

@@ -42,6 +42,7 @@ cdef extern from "vector.h" nogil:
 
     vi key_min(vi a, vi b)
     vi key_max(vi a, vi b)
+    vi with_tag(vi v, int tag)
     vi if_equal(vi a, vi b, vi x, vi y)
     vf if_less(vf a, vf b, vf x, vf y)
     uint32_t at_most(vf a, vf b)
