@@ -10,7 +10,7 @@ from ._backend import kernels
 from ._engine import LocalEngine
 from ._fit import draw_ranks
 from ._result import Clustering
-from ._types import Doubles
+from ._types import Array, Doubles
 
 _SILHOUETTE_ROWS = 2000
 
@@ -41,6 +41,26 @@ def count_rows(engine: LocalEngine) -> int:
     return engine.data.rows.n if engine.weights is None else int(np.count_nonzero(engine.weights))
 
 
+def _has_valley(engine: LocalEngine, centers: Array) -> bool:
+    """Whether far fewer rows lie midway between two centres than level with either."""
+    ruler = kernels.Ruler(engine.data.rows, 2, engine.strategy.threads)
+    along, other = np.empty((2, engine.data.rows.n))
+    for center, out in zip(centers, (along, other), strict=True):
+        ruler.aim(center[None], as_given=True)
+        ruler.total_cost(None, None, out)
+    # The difference of squares runs from -length at one centre to +length at the other.
+    along -= other
+    length = ruler.shift
+    if engine.weights is not None:
+        along[engine.weights == 0] = np.inf
+    first, middle, last = (
+        np.count_nonzero((along > (at - 1 / 3) * length) & (along <= (at + 1 / 3) * length))
+        for at in (-1, 0, 1)
+    )
+    peak = min(first, last)
+    return bool(middle < 0.4 * peak and peak - middle > 3.5 * math.sqrt(peak + middle))
+
+
 class Elbow(Criterion):
     """How sharply the objective stops falling at k, over what rows without groups can show.
 
@@ -60,6 +80,14 @@ class Elbow(Criterion):
         super().__init__(engine, random)
         self._d = engine.data.rows.d
         self._power = engine.strategy.p if engine.strategy.p < math.inf else 1
+        self._engine = engine
+        self._two_peaks = False
+
+    def see(self, clustering: Clustering) -> None:
+        super().see(clustering)
+        # With few rows a column, the best cut leaves a gap even in noise.
+        if len(clustering.centers) == 2 and self.n >= 20 * self._d:
+            self._two_peaks = _has_valley(self._engine, clustering.centers)
 
     def scores(self, ks: range) -> dict[int, float]:
         scores, ceiling = {}, math.inf
@@ -74,6 +102,9 @@ class Elbow(Criterion):
                 scores[k] = min(score := self._score(k), ceiling)
                 if score >= self._CLEAR:
                     ceiling = 0.99 * scores[k]
+        if self._two_peaks and 2 in scores:
+            # Two groups in a row, one of them long, bend the curve no more than a line does.
+            scores[2] = max(scores[2], 1.005)
         if len(ks) > 1 and self.wants_more(ks[-1]):
             scores[ks[-1]] = max(scores[ks[-1]], 1.01)
         return dict(reversed(scores.items()))

@@ -130,7 +130,8 @@ def _train(
         batch = draw_rows(population, size, random)
         cost = search.label_batch(means.centers, batch, costs)
         if options.history or options.callback:
-            state = Iteration(step, means.centers.astype(data.dtype), cost * to_inertia, size)
+            inertia = float(costs.max()) if strategy.p == math.inf else cost * to_inertia
+            state = Iteration(step, means.centers.astype(data.dtype), inertia, size)
             history += [state] * bool(options.history)
             if options.callback and options.callback(state):
                 reason = "callback"

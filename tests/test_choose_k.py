@@ -134,3 +134,11 @@ def test_the_edge_is_reported(X, rng):
 def test_refusals(X, options, message):
     with pytest.raises(ValueError, match=message):
         choose_k(X, **options)
+
+
+def test_a_valley_parts_two_groups_that_bend_the_curve_little():
+    iris = pytest.importorskip("sklearn.datasets").load_iris()
+    choice = choose_k(iris.data)
+    assert choice.k == 2
+    assert len(set(choice.clustering.labels[iris.target == 0])) == 1
+    assert choose_k(iris.data[iris.target == 1]).k == 1
