@@ -32,6 +32,14 @@ static inline void avoid_lost_pool(void) {
         && in_use.dli_fbase != released.dli_fbase)
         omp_set_max_active_levels(0);
 }
+#elif defined(_OPENMP)
+#include <stdlib.h>
+static inline void release_thread_pool(void) {}
+
+/* scikit-learn switches libomp's handlers off with this variable. */
+static inline void avoid_lost_pool(void) {
+    if (getenv("KMP_INIT_AT_FORK")) omp_set_max_active_levels(0);
+}
 #else
 static inline void release_thread_pool(void) {}
 static inline void avoid_lost_pool(void) {}

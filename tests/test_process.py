@@ -51,7 +51,7 @@ def threads_started_by_every_phase():
 
 def run(code, **environment):
     """The words that `code` prints in a new process."""
-    inherited = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    inherited = {n: v for n, v in os.environ.items() if not n.startswith(("OMP_", "KMP_"))}
     done = subprocess.run(
         [sys.executable, "-P", "-c", PRELUDE + textwrap.dedent(code)],
         env=inherited | environment,
@@ -81,8 +81,9 @@ print(os.wait()[1], fit(n_threads=3) == expected)
 
 
 @posix
-def test_a_forked_child_gives_its_parents_answer():
-    assert run(FORK) == ["0", "True"]
+@pytest.mark.parametrize("environment", [{}, {"KMP_INIT_AT_FORK": "FALSE"}])
+def test_a_forked_child_gives_its_parents_answer(environment):
+    assert run(FORK, **environment) == ["0", "True"]
 
 
 @posix
@@ -178,7 +179,8 @@ def rows(n, d):
 
 def long_fit(n, d, k, seeded=True, **options):
     X = rows(n, d)
-    return lambda: kmeans_core.kmeans(X, k, init=X[:k] if seeded else "k-means++", **options)
+    init = X[:k] if seeded else "k-means++"
+    return lambda: kmeans_core.kmeans(X, k, init=init, n_threads=2, **options)
 
 
 def long_sums():
@@ -189,11 +191,11 @@ def long_sums():
 
 def long_transform():
     X = rows(20_000, 4000)
-    model = kmeans_core.KMeans.from_centers(X[:1000], metric="manhattan")
+    model = kmeans_core.KMeans.from_centers(X[:1000], metric="manhattan", n_threads=2)
     return lambda: model.transform(X)
 
 
-# Each prepares a call that takes many seconds, nearly all of them in the phase named.
+# Each prepares a call that takes two threads many seconds, nearly all in the phase named.
 LONG_CALLS = {
     "seeding": lambda: long_fit(200_000, 500, 5000, seeded=False),
     "one iteration": lambda: long_fit(400_000, 300, 20_000),
@@ -208,7 +210,7 @@ LONG_CALLS = {
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("phase", LONG_CALLS)
 def test_long_work_hears_signals_and_frees_the_gil(phase, rng):
-    """Waits are counted in the caller's CPU time, which other processes do not lengthen."""
+    """Waits are counted in CPU time, which other processes do not lengthen."""
     X = rng.random((5000, 5))
     expected, call = fit(X, 9), LONG_CALLS[phase]()
     heard, gil_waits, finished = [time.thread_time()], [], threading.Event()
@@ -223,7 +225,7 @@ def test_long_work_hears_signals_and_frees_the_gil(phase, rng):
         while not finished.is_set():
             start = time.process_time()
             time.sleep(0.001)
-            gil_waits.append((time.process_time() - start) / kmeans_core.info()["threads"])
+            gil_waits.append(time.process_time() - start)
 
     previous = signal.signal(signal.SIGALRM, listen)
     with ThreadPoolExecutor(1) as pool:
@@ -238,7 +240,7 @@ def test_long_work_hears_signals_and_frees_the_gil(phase, rng):
             signal.signal(signal.SIGALRM, previous)
             finished.set()
     assert np.diff(heard).max() < 0.5
-    assert max(gil_waits) < 0.25
+    assert max(gil_waits) < 0.5
     assert fit(X, 9) == expected
 
 

@@ -38,6 +38,7 @@ def files():
 
 def test_it_holds_source_and_one_module_for_each_instruction_set(files):
     names = {"/".join(path.parts[1:]) for path in files if path.parts[0] == "kmeans_core"}
+    names -= {".dylibs/libomp.dylib"}  # where macOS wheels carry it
     modules = {"_machine", *(f"_kernels_{build}" for build in BUILDS)}
     assert {name for name in names if not name.endswith((".py", ".pyi"))} == {
         "py.typed",
@@ -61,7 +62,7 @@ def test_it_runs_on_the_openmp_runtime_that_it_carries(files):
 def test_it_finds_the_instruction_sets_that_numpy_finds():
     has = pytest.importorskip("numpy._core._multiarray_umath").__cpu_features__
     expected = ["baseline"]
-    if all(has[name] for name in ("AVX2", "FMA3", "F16C")):
+    if all(has.get(name) for name in ("AVX2", "FMA3", "F16C")):
         expected.append("avx2")
         # macOS turns the AVX-512 registers on only after their first use.
         if has["AVX512_SKX"] and has["AVX512VNNI"] and sys.platform != "darwin":
