@@ -48,14 +48,16 @@ def choose_k(
     `verbose` and `n_threads` also apply to the search; the others only to the last fit.
     """
     parsed = Options.parse(options)
+    min_k = N_CLUSTERS.check("min_k", min_k)
+    max_k = N_CLUSTERS.or_else(None).check("max_k", max_k)
     _check(min_k, max_k, criterion, parsed)
     data = read_data(X, parsed, sample_weight)
     try:
         with RandomDraws(parsed.random_state) as random:
             engine = LocalEngine(draw_sample(data, min_k, parsed, random), max_k or 64, parsed)
             judge = CRITERIA[criterion](engine, random)
-            n, least = count_rows(engine), max(int(min_k), judge.least_k)
-            most = int(max_k or max(min(DEFAULT_MAX_K, n // 2), least))
+            n, least = count_rows(engine), max(min_k, judge.least_k)
+            most = max_k or max(min(DEFAULT_MAX_K, n // 2), least)
             most = min(most, n - judge.least_k + 1)
             k, scores, centers = Scan(engine, judge, range(least, most + 1), parsed).run()
             del engine
@@ -68,8 +70,6 @@ def choose_k(
 
 
 def _check(min_k: int, max_k: int | None, criterion: str, options: Options) -> None:
-    N_CLUSTERS.check("min_k", min_k)
-    N_CLUSTERS.or_else(None).check("max_k", max_k)
     _CRITERION.check("criterion", criterion)
     least = max(min_k, CRITERIA[criterion].least_k)
     if max_k is not None and max_k < least:

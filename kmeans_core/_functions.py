@@ -122,7 +122,7 @@ def kmeans_plusplus(
     plain method. `x_squared_norms` is not needed, and only its length is checked.
     """
     options = Options.parse({"random_state": random_state})
-    _TRIALS.check("n_local_trials", n_local_trials)
+    trials = _TRIALS.check("n_local_trials", n_local_trials)
     data = read_data(X, options, sample_weight)
     check_n_clusters(n_clusters, data.rows.n)
     if x_squared_norms is not None and np.shape(x_squared_norms)[:1] != (data.rows.n,):
@@ -133,7 +133,7 @@ def kmeans_plusplus(
     k = int(n_clusters)
     try:
         with RandomDraws(random_state) as random:
-            chosen = plusplus_rows(LocalEngine(data, k, options), k, random, n_local_trials)
+            chosen = plusplus_rows(LocalEngine(data, k, options), k, random, trials)
     except kernels.CostError as error:
         raise data.explain(error) from None
     return data.rows.take(chosen).dense().astype(data.dtype, copy=False), chosen

@@ -73,17 +73,16 @@ class ISODATA(Model):
 
     def _cluster(self, data: Data, options: Options) -> Clustering:
         check_n_clusters(self.n_clusters, data.rows.n)
-        for name, rule in _RULES.items():
-            rule.check(name, getattr(self, name))
+        min_size, max_std, min_distance, max_merges, max_rounds = (
+            rule.check(name, getattr(self, name)) for name, rule in _RULES.items()
+        )
         guess = int(self.n_clusters)
         try:
             engine = LocalEngine(data, guess, options)
             with RandomDraws(options.random_state) as random:
-                centers, limits = prepare(
-                    engine, guess, self.max_std, self.min_distance, options, random
-                )
-            limits = limits._replace(min_size=self.min_size or limits.min_size)
-            result = isodata(engine, centers, limits, self.max_merges, self.max_rounds, options)
+                centers, limits = prepare(engine, guess, max_std, min_distance, options, random)
+            limits = limits._replace(min_size=min_size or limits.min_size)
+            result = isodata(engine, centers, limits, max_merges, max_rounds, options)
         except kernels.CostError as error:
             raise data.explain(error) from None
         self.min_size_, self.max_std_, self.min_distance_ = limits

@@ -80,7 +80,7 @@ def _step_size(data: Data, k: int, options: Options, batching: Batching) -> int:
         least = 10 * data.rows.d // data.rows.stored_per_row
     elif options.power != 2:  # the optimum of a few rows is nearly their mean
         least = 32 * k
-    return min(max(int(batching.batch_size), least), data.rows.n)
+    return min(max(batching.batch_size, least), data.rows.n)
 
 
 class _Plateau:
@@ -126,7 +126,7 @@ def _train(
     history: list[Iteration] = []
     reason: StopReason | None = None
     n_steps = 0
-    for step in steps(range(int(options.max_iter) * n // size), "Batch", options.verbose):
+    for step in steps(range(options.max_iter * n // size), "Batch", options.verbose):
         batch = draw_rows(population, size, random)
         cost = search.label_batch(means.centers, batch, costs)
         if options.history or options.callback:

@@ -20,13 +20,22 @@ class ParameterError(ValueError, TypeError):
     """A bad argument. Like scikit-learn's, it is both a ValueError and a TypeError."""
 
 
+def plain(value: Any) -> Any:
+    """Python's number for NumPy's, whose arithmetic would overflow in its own small dtype."""
+    if isinstance(value, np.generic):
+        return float(value) if isinstance(value, np.floating) else value.item()
+    return value
+
+
 class Rule(NamedTuple):
     wanted: str
     holds: Callable[[Any], object]
 
-    def check(self, name: str, value: Any) -> None:
+    def check(self, name: str, value: Any) -> Any:
+        """The value to compute with."""
         if not self.holds(value):
             raise ParameterError(f"The {name!r} parameter must be {self.wanted}. Got {value!r}.")
+        return plain(value)
 
     def or_else(self, other: str | None) -> Rule:
         return Rule(
@@ -153,8 +162,7 @@ class Options:
                     f"Unknown option {name}={value!r}. Known: {', '.join(_RULES)}."
                 )
             if value is not getattr(options, name):
-                _RULES[name].check(name, value)
-                setattr(options, name, value)
+                setattr(options, name, _RULES[name].check(name, value))
         if options.p is not None and options.p != options.power:
             raise ParameterError(f"p={options.p} needs metric='minkowski', not {options.metric!r}.")
         return options

@@ -21,6 +21,7 @@ from ._lloyd import lloyd
 from ._optimal import is_solvable, optimal_centers
 from ._options import Options
 from ._progress import steps
+from ._resizing import unwatched
 from ._result import Clustering, Iteration, StopReason
 from ._types import Array, Doubles
 
@@ -69,9 +70,7 @@ class _Search:
         engine.restart()  # so that it leaves the labels of `plain` alone
         self._options, self._stopped = options, False
         self._history = list(plain.history or ())
-        self._unwatched = replace(
-            options, history=False, callback=None, verbose=0, empty="relocate"
-        )
+        self._unwatched = unwatched(options)
 
     @property
     def is_over(self) -> bool:
@@ -132,7 +131,10 @@ def _search_locally(
     engine.restart()  # its bounds make room for the lists of rows
     seed = int(random.randint(2**63, dtype=np.int64))
     local = kernels.Hartigan(engine.data.rows, engine.weights, len(start.centers), seed)
-    return local.search(start.labels, passes).astype(engine.data.dtype, order="C")
+    means = local.search(start.labels, passes).astype(engine.data.dtype, order="C")
+    if engine.data.rows.unit:  # an empty or balanced cluster has no direction
+        np.copyto(means, start.centers, where=~means.any(axis=1, keepdims=True))
+    return means
 
 
 def _move_centers(

@@ -9,6 +9,7 @@ import numpy as np
 
 from ._backend import kernels
 from ._engine import LocalEngine
+from ._input import Data
 from ._lloyd import lloyd
 from ._options import Options
 from ._result import Clustering
@@ -68,10 +69,17 @@ def grow(engine: LocalEngine, options: Options) -> Iterator[Clustering]:
             cuts[j] = pair.astype(centers.dtype)
         best = int(gains.argmax())
         if not gains[best] > 0:
+            if len(centers) == 1 and _is_too_small(engine.data):
+                raise kernels.VanishingError
             return
         centers = np.concatenate((centers, cuts[best][1:]))
         centers[best], gains[best] = cuts[best][0], 0
         gains, weights_at_cut = np.append(gains, 0), np.append(weights_at_cut, 0)
+
+
+def _is_too_small(data: Data) -> bool:
+    """Whether the values differ by so little that the gain of every cut underflows."""
+    return not data.rows.unit and 0 < float(data.source.max()) - float(data.source.min()) < 1e-150
 
 
 def shrink(engine: LocalEngine, centers: Array, options: Options) -> Iterator[Clustering]:

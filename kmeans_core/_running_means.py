@@ -16,6 +16,13 @@ from ._types import Array, Doubles, Indices, Labels
 
 Random = np.random.RandomState
 
+_RULES = {
+    "batch_size": integer(1),
+    "max_no_improvement": integer(0).or_else(None),
+    "init_size": integer(1).or_else(None),
+    "reassignment_ratio": NON_NEGATIVE,
+}
+
 
 @dataclass(slots=True)
 class Batching:
@@ -27,10 +34,8 @@ class Batching:
     reassignment_ratio: float
 
     def __post_init__(self) -> None:
-        integer(1).check("batch_size", self.batch_size)
-        integer(0).or_else(None).check("max_no_improvement", self.max_no_improvement)
-        integer(1).or_else(None).check("init_size", self.init_size)
-        NON_NEGATIVE.check("reassignment_ratio", self.reassignment_ratio)
+        for name, rule in _RULES.items():
+            setattr(self, name, rule.check(name, getattr(self, name)))
 
 
 class Batch(NamedTuple):

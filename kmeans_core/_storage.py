@@ -14,6 +14,7 @@ import numpy as np
 from ._files import replacing
 from ._input import read_array
 from ._model import Model
+from ._options import plain
 from ._types import Array
 
 FORMAT, VERSION = "kmeans-core model", 1
@@ -49,7 +50,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "fitted": fitted,
         "arrays": list(arrays),
     }
-    text = json.dumps(header, default=lambda number: number.item())
+    text = json.dumps(header, default=plain)
     _build(json.loads(text), arrays)  # Never write what `load` would refuse.
     members: dict[str, Any] = {"header": np.array(text.encode()), **arrays}
     with replacing(path) as temporary, temporary.open("wb") as file:

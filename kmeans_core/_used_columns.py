@@ -47,8 +47,6 @@ def narrow(data: Data, options: Options) -> Narrowed | None:
     width = _PARTIAL_SUMS * max(1, int(ranks[-1].max()))
     place_of = ((ranks - 1) * _PARTIAL_SUMS + np.arange(_PARTIAL_SUMS, dtype=np.int32)).ravel()
     narrowed = type(X)((X.data, place_of[X.indices], X.indptr), shape=(X.shape[0], width))
-    # Across remainders the columns are no longer in order, which the kernels do not need.
-    narrowed.has_canonical_format = True
     # `tol` scales with the mean variance of all d columns.
     tol = options.tol * width / d if options.stop == "shift" else options.tol
     used = np.flatnonzero(is_used)
