@@ -170,8 +170,6 @@ class LocalEngine:
         self.labeller.inertia(costs)
         if self.weights is not None:
             costs[self.weights == 0] = 0
-        # A unit centre is rounded after scaling, so it misses even the row that it came from.
-        floor = 16 * float(np.finfo(self.data.dtype).eps) ** 2 if self.data.rows.unit else 0
         # The rows wanted are all in the `count` stretches with the highest peaks.
         stretch = 256
         peaks = np.maximum.reduceat(costs, np.arange(0, len(costs), stretch))
@@ -179,7 +177,7 @@ class LocalEngine:
         rows = (highest[:, None] * stretch + np.arange(stretch)).ravel()
         rows = rows[rows < len(costs)]
         least = peaks[highest].min() if len(highest) == count else 0
-        rows = rows[(costs[rows] >= least) & (costs[rows] > floor)]
+        rows = rows[(costs[rows] >= least) & (costs[rows] > self.data.rounding_cost)]
         rows = rows[np.argsort(-costs[rows], kind="stable")[:count]]
         labels = self.labeller.search.labels
         return list(map(FarRow, costs[rows].tolist(), rows.tolist(), labels[rows].tolist()))

@@ -136,4 +136,4 @@ def kmeans_plusplus(
             chosen = plusplus_rows(LocalEngine(data, k, options), k, random, trials)
     except kernels.CostError as error:
         raise data.explain(error) from None
-    return data.rows.take(chosen).dense().astype(data.dtype, copy=False), chosen
+    return data.as_centers(chosen), chosen

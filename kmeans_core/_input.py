@@ -46,6 +46,11 @@ class Data:
         return _FLOAT32 if self.source.dtype == _FLOAT32 else _FLOAT64
 
     @property
+    def rounding_cost(self) -> float:
+        """A unit centre is rounded after scaling, so it misses even its own row by up to this."""
+        return 16 * float(np.finfo(self.dtype).eps) ** 2 if self.rows.unit else 0
+
+    @property
     def on_disk(self) -> bool:
         return is_mapped(self.source)
 
@@ -63,6 +68,10 @@ class Data:
         """A view of some rows. Under cosine, none of them may be a zero row."""
         weights = None if self.weights is None else self.weights[indices]
         return replace(self, rows=self.rows.take(indices), weights=weights, zero_rows=None)
+
+    def as_centers(self, indices: Indices) -> Array:
+        """A dense copy of some rows, in the dtype of results."""
+        return self.rows.take(indices).dense().astype(self.dtype, copy=False)
 
     def training_weights(self) -> Doubles | None:
         """The weights, with none for a zero row: it has no direction to pull a centre in."""

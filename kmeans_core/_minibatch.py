@@ -47,7 +47,7 @@ def _seed(engine: LocalEngine, k: int, options: Options, random: Random) -> Arra
         return start_centers(engine, k, options, random)
     # On narrow data, twice the usual trials cost little and avoid most poor optima.
     chosen = plusplus_rows(engine, k, random, 4 + 2 * int(math.log(k)), options.verbose)
-    return engine.data.rows.take(chosen).dense().astype(engine.data.dtype, copy=False)
+    return engine.data.as_centers(chosen)
 
 
 def _start(

@@ -105,7 +105,7 @@ def _pick(mass: Mass, wanted: dict[int, Doubles], part: Part) -> tuple[Indices, 
         return None
     masses = mass(part)
     rows = _locate(np.cumsum(masses, out=masses), spots)
-    return part.first + rows, part.data.rows.take(rows).dense().astype(part.data.dtype, copy=False)
+    return part.first + rows, part.data.as_centers(rows)
 
 
 def draw_candidates(

@@ -44,7 +44,7 @@ def halve(engine: LocalEngine, clusters: Indices) -> tuple[Doubles, Doubles]:
     kernels.Halver(labeller.ruler, labeller.search.labels, engine.weights, clusters, halves, gains)
     if rows.unit:
         # Rows of one direction differ by their rounding, and a zero mean has no direction.
-        noise = 16 * float(np.finfo(engine.data.dtype).eps) ** 2 * engine.sums.tally()[1][clusters]
+        noise = engine.data.rounding_cost * engine.sums.tally()[1][clusters]
         gains[(gains <= noise) | (np.count_nonzero(halves, axis=2).min(axis=1) == 0)] = 0
     return halves, gains
 
@@ -57,7 +57,7 @@ def grow(engine: LocalEngine, options: Options) -> Iterator[Clustering]:
     """
     options = _brief(options)
     first = 0 if engine.weights is None else engine.weights.argmax()
-    centers = engine.data.rows.take(np.array([first], np.intp)).dense().astype(engine.data.dtype)
+    centers = engine.data.as_centers(np.array([first], np.intp))
     cuts, gains, weights_at_cut = {}, np.zeros(1), np.zeros(1)
     while True:
         yield lloyd(engine, centers, options)

@@ -29,7 +29,7 @@ def start_centers(
             chosen = _random_rows(data.rows.n, k, engine.weights, random)
         else:
             chosen = plusplus_rows(engine, k, random, verbose=options.verbose)
-        return data.rows.take(chosen).dense().astype(data.dtype, copy=False)
+        return data.as_centers(chosen)
     if callable(init):
         init = init(data.for_caller(), k, random_state=random)
     return read_start(init, k, data.rows.d, data.dtype, options)
