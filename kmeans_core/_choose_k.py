@@ -54,13 +54,16 @@ def choose_k(
     data = read_data(X, parsed, sample_weight)
     try:
         with RandomDraws(parsed.random_state) as random:
-            engine = LocalEngine(draw_sample(data, min_k, parsed, random), max_k or 64, parsed)
+            sample = draw_sample(data, min_k, parsed, random)
+            # Under cosine a zero row costs the same at every k, which would skew ratios of costs.
+            sample = replace(sample, weights=sample.training_weights())
+            engine = LocalEngine(sample, max_k or 64, parsed)
             judge = CRITERIA[criterion](engine, random)
             n, least = count_rows(engine), max(min_k, judge.least_k)
             most = max_k or max(min(DEFAULT_MAX_K, n // 2), least)
             most = min(most, n - judge.least_k + 1)
             k, scores, centers = Scan(engine, judge, range(least, most + 1), parsed).run()
-            del engine
+            del engine, sample
     except kernels.CostError as error:
         raise data.explain(error) from None
     if least < most < n // 2 and not judge.is_exact and (k == most or judge.wants_more(most)):

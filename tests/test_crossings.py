@@ -59,3 +59,13 @@ def test_refining_under_cosine_leaves_every_centre_a_direction(Estimator, store)
 def test_groups_whose_squares_vanish_are_not_taken_for_one(search, store):
     with pytest.raises(ValueError, match="too small"):
         search(store(X * 1e-170))
+
+
+@pytest.mark.parametrize("criterion", ["elbow", "silhouette", "calinski_harabasz"])
+def test_zero_rows_change_no_score_under_cosine(criterion):
+    rows = np.eye(3).repeat(50, axis=0) + 0.05 * np.random.default_rng(0).normal(size=(150, 3))
+    options = {"metric": "cosine", "criterion": criterion, "max_k": 8, "random_state": 0}
+    padded = choose_k(np.vstack([rows, np.zeros((150, 3))]), **options)
+    assert padded.scores == pytest.approx(choose_k(rows, **options).scores)
+    assert padded.k == 3
+    assert padded.clustering.inertia > 150
