@@ -180,7 +180,7 @@ class MiniBatchKMeans(Model):
                 else:  # the centres were given, and have seen no rows
                     means = RunningMeans(centers, np.zeros(len(centers)), options, batching)
                 means.label_and_add(data, random)
-            centers = means.centers.astype(dtype, copy=False)
+            centers = means.centers_as(dtype)
             if self.compute_labels:
                 labeller = label_rows(data, centers, options)
                 self.labels_, self.inertia_ = labeller.labels(), labeller.inertia()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,6 +90,16 @@ class RunningMeans:
         self.add(
             Batch(data.rows, data.training_weights(), labeller.labels(), costs), threads, random
         )
+
+    def centers_as(self, dtype: np.dtype[Any]) -> Array:
+        """The centres in the model's dtype, which a batch of wider values may have outgrown."""
+        try:
+            with np.errstate(over="raise"):
+                return self.centers.astype(dtype, copy=False)
+        except FloatingPointError:
+            raise ValueError(
+                f"The values are too large for this model's {dtype} centres."
+            ) from None
 
     def _move_starved(self, batch: Batch, random: Random) -> None:
         """Move centres with a low count into random rows' clusters, unless they are needed."""

@@ -69,3 +69,12 @@ def test_zero_rows_change_no_score_under_cosine(criterion):
     assert padded.scores == pytest.approx(choose_k(rows, **options).scores)
     assert padded.k == 3
     assert padded.clustering.inertia > 150
+
+
+@pytest.mark.parametrize("compute_labels", [True, False])
+def test_a_batch_too_large_for_float32_centres_leaves_the_model_alone(compute_labels):
+    model = MiniBatchKMeans(3, compute_labels=compute_labels).partial_fit(X.astype(np.float32))
+    before = model.cluster_centers_.copy()
+    with pytest.raises(ValueError, match="float32 centres"):
+        model.partial_fit(X * 1e60)
+    assert_array_equal(model.cluster_centers_, before)
