@@ -369,7 +369,7 @@ def test_a_failed_allocation_is_a_memory_error():
                     resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
             print(failures > 2 and result == expected)
     """
-    assert run(code, MALLOC_MMAP_THRESHOLD_="65536") == ["True"] * 3
+    assert run(code, MALLOC_MMAP_THRESHOLD_="65536", OMP_NUM_THREADS="1") == ["True"] * 3
 
 
 @pytest.mark.parametrize(
