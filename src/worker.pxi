@@ -11,6 +11,7 @@ cdef extern from "<time.h>" nogil:
         TIME_UTC
 
     struct timespec:
+        long long tv_sec
         long tv_nsec
 
     int timespec_get(timespec* now, int base)
@@ -21,7 +22,11 @@ ctypedef void (*Task)(void* worker, Py_ssize_t index, int thread) noexcept nogil
 cdef enum:
     # Estimated cycles below which a job is not worth waking threads, or releasing the GIL.
     SMALL_JOB = 15000
+    # And below which a team can lose more than it gains, on crowded cores.
+    SHORT_JOB = 10000000
     CACHE_LINE = 64
+
+cdef double LONGEST_RETREAT = 0.1    # seconds
 
 
 cdef inline Py_ssize_t pieces(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
@@ -47,14 +52,27 @@ ctypedef struct Job:
     int threads
     Py_ssize_t* cursors    # by thread, two cache lines apart: the next piece of its share
     bint lengthy, interrupted
-    long tick              # of the last look for signals
+    double last_look       # for signals
+    double own_time        # that the caller's thread spent on pieces
 
 
-cdef long current_tick() noexcept nogil:
-    """A number that changes about 15 times a second."""
-    cdef timespec now
-    timespec_get(&now, TIME_UTC)
-    return now.tv_nsec >> 26
+# Until this time, short jobs stay on one thread: see note_wait. Used with the GIL held, and a
+# race without one only costs speed.
+cdef double crowded_until = 0
+
+
+cdef double now() noexcept nogil:
+    cdef timespec time
+    timespec_get(&time, TIME_UTC)
+    return time.tv_sec % 1000000 + time.tv_nsec * 1e-9
+
+
+cdef void note_wait(double wait, double work) noexcept:
+    """When other processes hold the cores, a team waits a whole time slice for its last member,
+    at every job. So after such a wait, do without the team for a while."""
+    global crowded_until
+    if wait > 0.001 + 2 * work:
+        crowded_until = now() + min(20 * wait, LONGEST_RETREAT)
 
 
 cdef bint signal_raised() noexcept with gil:
@@ -64,9 +82,9 @@ cdef bint signal_raised() noexcept with gil:
 cdef inline bint must_stop(Job* job, int thread) noexcept nogil:
     """Whether a signal has ended the job. Asked between pieces, and within long ones."""
     # Thread 0 is the caller's, so an exception from a signal handler stays set for it.
-    if thread == 0 and job.lengthy and not job.interrupted and current_tick() != job.tick:
+    if thread == 0 and job.lengthy and not job.interrupted and fabs(now() - job.last_look) > 0.06:
         job.interrupted = signal_raised()
-        job.tick = current_tick()
+        job.last_look = now()
     return job.interrupted
 
 
@@ -76,6 +94,7 @@ cdef void run_share(Job* job, int thread) noexcept nogil:
     Shares are the same from job to job, so rows tend to stay in one core's cache.
     """
     cdef Py_ssize_t index, turn, owner
+    cdef double start = now() if thread == 0 else 0
     for turn in range(job.threads):
         owner = (thread + turn) % job.threads
         while not must_stop(job, thread):
@@ -83,6 +102,8 @@ cdef void run_share(Job* job, int thread) noexcept nogil:
             if index >= (owner + 1) * job.count // job.threads:
                 break
             job.task(job.worker, index, thread)
+    if thread == 0:
+        job.own_time = now() - start
 
 
 cdef class Worker:
@@ -135,9 +156,11 @@ cdef class Worker:
             return 0
         if not self.cursors:
             self.cursors = <Py_ssize_t*>self.allocate("cursors", 128 * self.threads)
+        cdef double start = now(), wait
+        cdef bint crowded = cycles < SHORT_JOB and 0 < crowded_until - start <= LONGEST_RETREAT
         # One thread or all: libgomp ends and restarts threads when a team changes size.
-        self.job = Job(<void*>self, task, count, self.threads if count > 1 else 1, self.cursors,
-                       cycles > 10 * SMALL_JOB, False, current_tick())
+        self.job = Job(<void*>self, task, count, 1 if count <= 1 or crowded else self.threads,
+                       self.cursors, cycles > 10 * SMALL_JOB, False, start, 0)
         for thread in range(job.threads):
             job.cursors[16 * thread] = 0
         with nogil:
@@ -146,4 +169,6 @@ cdef class Worker:
             else:
                 for thread in prange(job.threads, schedule="static", num_threads=job.threads):
                     run_share(job, thread)
+            wait = now() - start - job.own_time
+        note_wait(wait, job.own_time)
         return -1 if job.interrupted else 0
