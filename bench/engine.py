@@ -146,13 +146,18 @@ def sampled(folder: Path) -> Lines:
         model.index.search(X, 1)
         return np.asarray(model.centroids)
 
-    yield ["row", "faiss's defaults over ours", "our inertia over faiss's"]
+    yield ["row", "faiss's defaults over ours", "our inertia over faiss's", "with init=random"]
     for row, values in present(["pixels", "blobs", "noise", "sift", "fashion-10"], folder):
         X, k = values.astype(np.float32), row.k
         ours = partial(kmeans, X, k, max_samples=256 * k, max_iter=25, random_state=0)
-        gain = seconds(partial(by_faiss, X, k)) / seconds(ours)
-        quality = ours().inertia / reference.inertia(X, by_faiss(X, k))
-        yield [row.name, f"{gain:.1f}x", f"{quality:.3f}"]
+        randomly = partial(ours, init="random", n_init=1)
+        time, inertia = seconds(partial(by_faiss, X, k)), reference.inertia(X, by_faiss(X, k))
+        yield [
+            row.name,
+            f"{time / seconds(ours):.1f}x",
+            f"{ours().inertia / inertia:.3f}",
+            f"{time / seconds(randomly):.1f}x, {randomly().inertia / inertia:.3f}",
+        ]
 
 
 def methods(folder: Path) -> Lines:

@@ -96,12 +96,9 @@ cdef class Bounds(Search):
         return 0
 
     cdef int sweep(self, Py_ssize_t k) except -1:
-        cdef Py_ssize_t block_rows = 8192
         if self.fresh:
-            if self.groups > 1:
-                # Lists must be long enough to fill tiles, and a block's codes should stay in cache.
-                block_rows = max(1024, min((1 << 19) // self.ruler.d, 4096))
-            self.plan_blocks(block_rows)
+            # A group's list must be long enough to fill tiles, and its codes should stay in cache.
+            self.plan_blocks(8192 if self.groups == 1 else 2048)
             self.scratch_ints = 4 * (self.block + TILE) + round_up(self.groups + TILE, TILE)
             self.scratch = <int*>self.allocate("scratch", 4 * self.threads * self.scratch_ints)
         else:
