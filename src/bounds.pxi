@@ -45,7 +45,7 @@ cdef class Bounds(Search):
     cdef float* lower
     cdef float* moves     # by centre, rounded up
     cdef float* group_moves
-    cdef bint every_row
+    cdef bint every_row, left_out_copies
     cdef double break_even
     cdef Neighborhoods* neighborhoods    # or NULL
     cdef int* scratch
@@ -104,7 +104,9 @@ cdef class Bounds(Search):
         else:
             self.note_moves(k)
         self.break_even = 0 if self.groups == k else self.affordable_doubts(k)
-        self.every_row = self.screen.begin_pass(BY_ROW) or self.fresh
+        # The bounds say nothing of a copy that the last pass left out, and which may have moved.
+        self.every_row = self.screen.begin_pass(BY_ROW) or self.fresh or self.left_out_copies
+        self.left_out_copies = self.groups == 1 and self.n_distinct < k
         if self.groups > 1 and not self.every_row:
             self.screen.expect_holds(self.block)
         self.run(<Task>Bounds.update_block, pieces(self.n, self.block),
@@ -206,7 +208,10 @@ cdef class Bounds(Search):
         cdef bint alone
         for tile in range(pieces(b.actives, TILE)):
             self.screen.load(t, b.active + tile * TILE, b.actives - tile * TILE)
-            self.screen.judge(t, self.members, self.ruler.k, NULL)
+            if self.groups == 1:
+                self.screen.judge(t, self.distinct, self.n_distinct, NULL)
+            else:
+                self.screen.judge(t, self.members, self.ruler.k, NULL)
             self.bound_others(t, others)
             store_lanes(t, b.labels, t.labels, 1)
             store_lanes(t, b.upper, t.upper, 1)

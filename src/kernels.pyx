@@ -7,7 +7,7 @@ from libc.math cimport INFINITY, fabs, frexp, ldexp, pow, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 from vector cimport *
 
 cnp.import_array()

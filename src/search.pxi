@@ -9,6 +9,8 @@ cdef class Search(Worker):
     cdef int* label_of
     cdef Py_ssize_t n, k, block
     cdef double passes, share    # expected: passes to come, and the share of keys in each
+    cdef int* distinct           # the centres that equal no earlier one
+    cdef int n_distinct
     cdef bint fresh    # nothing is known from an earlier pass
 
     def __init__(self, Screen screen, Ruler ruler, cnp.ndarray labels):
@@ -24,11 +26,37 @@ cdef class Search(Worker):
         self.k = 0    # so that the pass after a failed one is fresh
         self.screen.adapt()
         self.screen.aim(self.ruler)
+        self.list_distinct()
         if self.fresh:
             self.probe()
         self.sweep(self.ruler.k)
         self.ruler.check()
         self.k = self.ruler.k
+
+    cdef int list_distinct(self) except -1:
+        """A copy of an earlier centre wins no row, but would make a close call of many."""
+        cdef Py_ssize_t j, column, slot, k = self.ruler.k, width = self.ruler.width
+        cdef const uint64_t* bits
+        cdef uint64_t digest
+        if self.fresh:
+            self.distinct = <int*>self.allocate("distinct", 4 * (3 * k + TILE))
+        cdef int* seen = <int*>memset(self.distinct + k + TILE, 255, 8 * k)
+        self.n_distinct = 0
+        for j in range(k):
+            # The sparse screen takes no list of centres; and few rows do not repay the look.
+            if not self.ruler.rows.sparse and self.n >= 32 * k:
+                bits, digest = <uint64_t*>self.ruler.center(j), 0
+                for column in range(width):
+                    digest += (bits[column] ^ bits[column] >> 29) * (2 * column + 1)
+                slot = (digest * 0x9e3779b97f4a7c15ULL >> 32) % (2 * k)
+                while seen[slot] >= 0 and memcmp(self.ruler.center(seen[slot]), bits, 8 * width):
+                    slot = (slot + 1) % (2 * k)
+                if seen[slot] >= 0:
+                    continue
+                seen[slot] = j
+            self.distinct[self.n_distinct] = j
+            self.n_distinct += 1
+        return 0
 
     cdef int probe(self) except -1:
         """Try the screen on a few rows first, in case it is too coarse for this data."""
@@ -41,7 +69,7 @@ cdef class Search(Worker):
                 offsets[s] = spread_row(s, 2 * TILE, min(self.n, 1 << 30))
             for s in range(2):
                 self.screen.load(t, offsets + s * TILE, TILE)
-                self.screen.judge(t, self.screen.all_centers, self.ruler.k, NULL)
+                self.screen.judge(t, self.distinct, self.n_distinct, NULL)
             if not self.screen.adapt(self.passes * self.n / (2.0 * TILE), self.share):
                 break
             self.screen.aim(self.ruler)
@@ -69,6 +97,6 @@ cdef class Search(Worker):
         while first < stop:
             t = self.screen.open(first, thread)
             self.screen.load(t, IN_ORDER, min(self.n - first, 4 * TILE))
-            self.screen.judge(t, self.screen.all_centers, self.ruler.k, NULL)
+            self.screen.judge(t, self.distinct, self.n_distinct, NULL)
             memcpy(self.label_of + first, t.labels, 4 * t.count)
             first += TILE

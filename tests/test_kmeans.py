@@ -85,6 +85,16 @@ def test_one_wide_float32_row_among_near_ties(rng):
     assert_nearest(row, centers, assign(row, centers))
 
 
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+@pytest.mark.parametrize("empty", ["keep", "relocate"])
+def test_copies_of_a_centre_tie_and_then_part(rng, empty):
+    X = blobs(rng, 3000, 6, 4)
+    start = X[[0, 1, 0, 2, 1, 0]]
+    assert set(assign(X, start)) == {0, 1, 3}
+    for max_iter in range(1, 6):
+        assert_consistent(X, kmeans(X, 6, init=start, empty=empty, max_iter=max_iter))
+
+
 def test_many_centres_on_two_columns(rng):
     X, centers = rng.integers(60, size=(5000, 2)), rng.integers(60, size=(700, 2))
     assert_nearest(X, centers, assign(X, centers))
