@@ -59,6 +59,7 @@ ctypedef struct Job:
 # Until this time, short jobs stay on one thread: see note_wait. Used with the GIL held, and a
 # race without one only costs speed.
 cdef double crowded_until = 0
+cdef double recent_waits = 0
 
 
 cdef double now() noexcept nogil:
@@ -69,9 +70,12 @@ cdef double now() noexcept nogil:
 
 cdef void note_wait(double wait, double work) noexcept:
     """When other processes hold the cores, a team waits a whole time slice for its last member,
-    at every job. So after such a wait, do without the team for a while."""
-    global crowded_until
-    if wait > 0.001 + 2 * work:
+    job after job. So after a run of such waits, do without the team for a while. A single one
+    only means that a thread had gone to sleep."""
+    global crowded_until, recent_waits
+    recent_waits = 0.95 * recent_waits + (wait > 0.001 + 2 * work)
+    if recent_waits > 3.5:
+        recent_waits -= 2
         crowded_until = now() + min(20 * wait, LONGEST_RETREAT)
 
 
@@ -170,5 +174,6 @@ cdef class Worker:
                 for thread in prange(job.threads, schedule="static", num_threads=job.threads):
                     run_share(job, thread)
             wait = now() - start - job.own_time
-        note_wait(wait, job.own_time)
+        if job.threads > 1:
+            note_wait(wait, job.own_time)
         return -1 if job.interrupted else 0
