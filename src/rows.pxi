@@ -68,10 +68,15 @@ cdef Table dense_table(cnp.ndarray array) noexcept:
 
 
 cdef inline double read_value(const char* values, Kind kind, Py_ssize_t j) noexcept nogil:
+    # Centres that were unpickled on a Dask worker may lie at any address.
+    cdef double wide
+    cdef float single
     if kind == FLOAT64:
-        return (<const double*>values)[j]
+        memcpy(&wide, values + 8 * j, 8)
+        return wide
     if kind == FLOAT32:
-        return (<const float*>values)[j]
+        memcpy(&single, values + 4 * j, 4)
+        return single
     if kind == FLOAT16:
         return widen_half(values + 2 * j)
     if kind == UINT8:
