@@ -140,6 +140,7 @@ print(X.size, np.flatnonzero(model.labels_ == model.labels_[-1]), model.inertia_
 
 
 @linux_only
+@pytest.mark.unsanitized
 def test_more_than_2_to_the_31_values(tmp_path, monkeypatch):
     n, path = 2**21 + 1, tmp_path / "sparse.bin"
     with open(path, "wb") as file:  # a hole, and then one row
