@@ -1,6 +1,7 @@
 """Dask collections give what the same rows give in memory, on every scheduler."""
 
 import gc
+import itertools
 import os
 import pickle
 import subprocess
@@ -53,9 +54,14 @@ def computed(result):
     return replace(result, labels=result.labels.compute())
 
 
+def assert_close(values, expected, rtol):
+    assert (values.shape, values.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(values, expected, rtol=rtol)
+
+
 def assert_same(result, local):
     np.testing.assert_array_equal(computed(result).labels, local.labels, strict=True)
-    np.testing.assert_allclose(result.centers, local.centers, rtol=1e-15, strict=True)
+    assert_close(result.centers, local.centers, rtol=1e-15)
     assert result.inertia == pytest.approx(local.inertia, rel=1e-13, abs=0)
     assert (result.n_iter, result.stop_reason) == (local.n_iter, local.stop_reason)
 
@@ -232,7 +238,7 @@ def test_using_a_model(X, metric, dtype):
     model.cluster_centers_[:] = 1  # too late for what was asked before
     for result, local in zip(lazy, expected, strict=True):
         assert (result.shape, result.dtype) == (local.shape, local.dtype)
-        np.testing.assert_allclose(result.compute(), local, rtol=3e-7, strict=True)
+        assert_close(result.compute(), local, rtol=3e-7)
 
 
 def test_a_model_that_standardizes(X):
@@ -320,6 +326,179 @@ def test_local_work_does_not_import_dask():
     code = "import sys, kmeans_core as k; k.kmeans([[1], [2]], 2, init='k-means||'); "
     code += "k.KMeans(1).fit([[1]]).predict([[1]]); assert 'dask' not in sys.modules"
     subprocess.run([sys.executable, "-P", "-c", code], check=True)
+
+
+# Blocks that are not as declared
+
+EVERY_CALL = {
+    "fit": lambda X: kmeans(X, 3),
+    "fit from centres": lambda X: kmeans(X, 6, init=np.eye(6)),
+    "sample": lambda X: kmeans(X, 3, max_samples=100),
+    "assign": lambda X: assign(X, np.eye(6), return_distances=True)[1].compute(),
+    "predict": lambda X: KMeans.from_centers(np.eye(6)).predict(X).compute(),
+    "transform": lambda X: KMeans.from_centers(np.eye(6)).transform(X).compute(),
+    "score": lambda X: KMeans.from_centers(np.eye(6)).score(X),
+}
+every_call = pytest.mark.parametrize("call", EVERY_CALL.values(), ids=list(EVERY_CALL))
+
+
+def misdeclared(array, change):
+    return array.map_blocks(change, meta=array._meta)
+
+
+@every_call
+@pytest.mark.parametrize("widths", [6, 3])
+def test_blocks_of_another_shape(X, call, widths):
+    for change in (
+        lambda block: block[:, :2],
+        lambda block: np.tile(block, 2),
+        lambda block: block[1:],
+        lambda block: np.tile(block, (2, 1)),
+        lambda block: block[:, 0],
+        lambda block: block[..., None],
+        lambda block: block.sum(),
+        lambda block: block if len(block) else np.ones((1, widths)),
+    ):
+        with pytest.raises(ValueError, match=r"of X has shape .* declares"):
+            call(misdeclared(chunked(X, widths=widths), change))
+
+
+@pytest.mark.parametrize("change", [lambda w: w[1:], lambda w: np.tile(w, 2), np.atleast_2d])
+def test_weights_in_blocks_of_another_shape(X, change):
+    with pytest.raises(ValueError, match=r"of sample_weight has shape .* declares"):
+        kmeans(chunked(X), 3, sample_weight=misdeclared(da.ones(len(X), chunks=999), change))
+
+
+def test_blocks_whose_length_changes(X):
+    reads = itertools.count(1)
+    rows = chunked(X, -1)
+    rows = rows.map_blocks(lambda b: b[next(reads) :], chunks=((np.nan,), (6,)), meta=X[:0])
+    with pytest.raises(ValueError, match="2998 rows, but had 2999"):
+        kmeans(rows, 3)
+
+
+@every_call
+@pytest.mark.parametrize("dtype", [np.float64, np.int32])
+def test_blocks_of_a_wider_dtype(X, call, dtype):
+    with pytest.raises(ValueError, match=f"holds {dtype.__name__} values.* declares float32"):
+        call(misdeclared(chunked(X.astype(np.float32)), lambda block: block.astype(dtype)))
+
+
+@pytest.mark.parametrize(("declared", "real"), [("f8", "f4"), ("f4", "i2"), ("i8", "f8")])
+def test_blocks_of_a_dtype_that_loses_nothing(X, declared, real):
+    X = X.round().astype(declared)
+    rows = misdeclared(chunked(X), lambda block: block.astype(real) if len(block) > 700 else block)
+    options = {"init": "k-means||", "random_state": 0}
+    assert_same(kmeans(rows, 5, **options), kmeans(X, 5, **options))
+
+
+@every_call
+@pytest.mark.filterwarnings("ignore:X has feature names")
+def test_partitions_with_other_columns(X, call):
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcdef")), npartitions=3)
+    for change in (
+        lambda part: part.iloc[:, :2],
+        lambda part: part.assign(g=1),
+        lambda part: part.rename(columns={"a": "g"}),
+        lambda part: part["a"],
+    ):
+        with pytest.raises(ValueError, match=r"Partition \d of X .* declares the columns"):
+            call(frame.map_partitions(change, meta=frame._meta, enforce_metadata=False))
+
+
+def test_partitions_with_columns_in_another_order(X):
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    parts = [frame[:1000], frame.iloc[1000:, ::-1]]
+    lazy = dd.from_map(lambda at: parts[at], [0, 1], meta=frame[:0], enforce_metadata=False)
+    assert_same(kmeans(lazy, 5, init=X[:5]), kmeans(X, 5, init=X[:5]))
+
+
+# Rows without a fixed order
+
+NO_ORDER = "change order between computations.* frame.persist()"
+KEYS = pd.DataFrame({"key": range(50), "extra": 1.0})
+SHUFFLES = {
+    "merge": lambda F: F.merge(dd.from_pandas(KEYS, npartitions=4), on="key", broadcast=False),
+    "broadcast": lambda F: F.merge(dd.from_pandas(KEYS, npartitions=2), on="key", broadcast=True),
+    "small left side": lambda F: dd.from_pandas(KEYS, npartitions=1).merge(F, on="key"),
+    "shuffle": lambda F: F.shuffle("key"),
+    "staged": lambda F: F.shuffle("key", max_branch=2),
+    "set_index": lambda F: F.set_index("key"),
+    "sort_values": lambda F: F.sort_values("key"),
+    "drop_duplicates": lambda F: F.drop_duplicates(split_out=3),
+}
+shuffles = pytest.mark.parametrize("shuffle", SHUFFLES.values(), ids=list(SHUFFLES))
+
+
+@pytest.fixture
+def table(rng):
+    """Only the rows near 0 have weight, and `group` is the label from centres at 0 and 8."""
+    group = rng.integers(2, size=2000)
+    x, key = rng.normal(8 * group, 0.1), rng.integers(50, size=2000)
+    return pd.DataFrame({"x": x, "w": 1.0 - group, "group": group, "key": key})
+
+
+def assert_lines_up(F, table):
+    mean = kmeans(F[["x"]], 1, sample_weight=F.w).centers.item()
+    assert mean == pytest.approx(np.average(table.x, weights=table.w))
+    model = KMeans(2, init=[[0], [8]]).fit(F[["x"]])
+    np.testing.assert_array_equal(model.labels_.compute(), F.group.compute())
+    return model
+
+
+def assert_needs_a_fixed_order(F, table):
+    model = KMeans(2, init=[[0], [8]]).fit(F[["x"]])
+    local = KMeans(2, init=[[0], [8]]).fit(table[["x"]])
+    np.testing.assert_allclose(model.cluster_centers_, local.cluster_centers_)
+    assert model.score(F[["x"]], sample_weight=2) == pytest.approx(-2 * local.inertia_)
+    for call in (
+        lambda: kmeans(F[["x"]], 1, sample_weight=F.w),
+        lambda: kmeans(F[["x"]], 1, sample_weight=F.w, max_samples=100),
+        lambda: kmeans(F[["x"]], 1, sample_weight=table.w),
+        lambda: kmeans(F[["x"]].values, 1, sample_weight=F.w.values),
+        lambda: kmeans(da.ones((len(table), 1)), 1, sample_weight=F.w),
+        lambda: model.score(F[["x"]], sample_weight=F.w),
+        lambda: model.labels_.compute(),
+        lambda: model.predict(F[["x"]]),
+        lambda: model.transform(F[["x"]]),
+        lambda: assign(F[["x"]].to_dask_array(lengths=True) + 1, [[0], [8]]),
+    ):
+        with pytest.raises(ValueError, match=NO_ORDER):
+            call()
+    F = F.persist()
+    labelled = F.assign(label=assert_lines_up(F, table).labels_).compute()
+    assert labelled.label.tolist() == labelled.group.tolist()
+
+
+@shuffles
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+def test_a_shuffled_frame_on_threads(table, shuffle, method):
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": method}):
+        assert_needs_a_fixed_order(shuffle(dd.from_pandas(table, npartitions=4)), table)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda F: F[F.key >= 0].repartition(npartitions=3),
+        lambda F: F.merge(KEYS, on="key"),
+        lambda F: F.assign(w=F.w / F.w.mean()),
+        lambda F: dd.concat([F, F]),
+    ],
+    ids=["repartition", "merge with a local table", "reduction", "concat"],
+)
+def test_a_frame_that_keeps_its_order(table, step, tmp_path):
+    dd.from_pandas(table, npartitions=8).to_parquet(tmp_path)
+    assert_lines_up(step(dd.read_parquet(tmp_path)), table)
+
+
+def test_shuffled_rows_that_cannot_be_held(table, monkeypatch):
+    monkeypatch.setattr(cluster_module, "MEMORY_LIMIT", 1000)
+    rows = dd.from_pandas(table, npartitions=4).shuffle("key")[["x"]]
+    with pytest.raises(ValueError, match=NO_ORDER):
+        kmeans(rows, 2)
+    result = kmeans(rows, 2, max_samples=100, random_state=0)
+    assert result.inertia == pytest.approx(costs(table[["x"]].values, result.centers).min(1).sum())
 
 
 # Local schedulers
@@ -448,6 +627,17 @@ def test_persisted_rows_outlive_the_fit(client, X):
     model = KMeans(5, init=X[:5], max_iter=2).fit(rows)
     assert model.score(rows) == pytest.approx(-model.inertia_)
     np.testing.assert_array_equal(model.labels_.compute(), model.predict(X))
+
+
+@pytest.mark.parametrize("name", ["merge", "set_index"])
+def test_a_shuffled_frame_on_workers(shared_workers, table, name):
+    with shared_workers.as_current(), dask.config.set(scheduler=shared_workers):
+        assert_needs_a_fixed_order(SHUFFLES[name](dd.from_pandas(table, npartitions=4)), table)
+
+
+def test_blocks_of_another_shape_on_workers(client, X):
+    with pytest.raises(ValueError, match=r"of X has shape .* declares"):
+        kmeans(misdeclared(chunked(X), lambda block: block[:, :2]), 3)
 
 
 def test_a_fit_inside_a_task(client, X):

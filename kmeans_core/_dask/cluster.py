@@ -24,7 +24,8 @@ from .._arrays import check_shape
 from .._backend import kernels
 from .._input import out_of_range
 from .._types import Indices
-from .chunks import Chunks, Reader, aligned_weights
+from .chunks import Chunks, Reader, aligned_weights, check_weights_pair_up
+from .row_order import no_fixed_order
 from .shard import Shard
 
 T = TypeVar("T")
@@ -43,6 +44,7 @@ class Cluster:
     """
 
     def __init__(self, chunks: Chunks, sample_weight: Any, reader: Reader, keep: bool) -> None:
+        check_weights_pair_up(chunks, sample_weight)
         self._get: Any = get_scheduler(collections=[chunks.blocks])
         client = getattr(self._get, "__self__", None)
         self._client: Any = client if isinstance(client, Client) else None
@@ -61,8 +63,11 @@ class Cluster:
         # Workers spill what they cannot hold, but the local schedulers do not. A fit may need
         # the size of its rows again, and 64 bytes a row.
         fits = self.n * (2 * chunks.row_bytes + 64) < MEMORY_LIMIT / 2
+        can_keep = bool(self._client or fits)
+        if keep and chunks.shuffled and not can_keep:
+            raise no_fixed_order("X", "they are too large for a fit to hold in one order")
         self._shards = None if keep else shards
-        self._hold(shards, counted.lengths, keep and bool(self._client or fits))
+        self._hold(shards, counted.lengths, keep and can_keep)
 
     def _hold(self, shards: Any, lengths: Sequence[int], keep: bool) -> None:
         if keep:

@@ -24,7 +24,7 @@ from .._seeding import parallel_centers
 from .._types import Array, Doubles, Indices
 from .chunks import Reader, read_chunks
 from .cluster import Cluster, exact_sum, open_cluster
-from .predict import Measure
+from .predict import Measure, refused_labels
 from .shard import Report, Shard, Step, add_reports
 
 
@@ -91,7 +91,10 @@ class DaskEngine:
 
     def labels(self) -> Any:
         """Lazy, so that the workers need keep nothing."""
-        return Measure(self._cluster.chunks, self._step.centers, self._options).labels()
+        chunks = self._cluster.chunks
+        if chunks.shuffled:
+            return refused_labels(chunks)
+        return Measure(chunks, self._step.centers, self._options).labels()
 
     def same_groups(self, result: Clustering, other: Clustering) -> bool:
         question = partial(Shard.label_pairs, centers=result.centers, others=other.centers)
@@ -117,9 +120,9 @@ def fit(X: Any, k: int, sample_weight: Any, options: Options) -> Clustering:
         )
     if chunks.first_rows() is not None:
         check_n_clusters(k, sum(chunks.lengths))
-    size = sample_size(MOST_ROWS, k, options)
+    size, reader = sample_size(MOST_ROWS, k, options), Reader.of(chunks, options)
     with (
-        open_cluster(chunks, sample_weight, Reader.of(options), keep=size is None) as cluster,
+        open_cluster(chunks, sample_weight, reader, keep=size is None) as cluster,
         RandomDraws(options.random_state) as random,
     ):
         check_n_clusters(k, cluster.n)

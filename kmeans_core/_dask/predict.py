@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
+import dask.array as da
 import numpy as np
 
 from .._input import Data, check_heaviest, non_finite, read_centers
@@ -14,6 +15,7 @@ from .._predict import all_distances, nearest
 from .._types import Array, Doubles, Labels
 from .chunks import Chunks, Reader, read_chunks
 from .cluster import exact_sum, open_cluster
+from .row_order import no_fixed_order
 from .shard import Shard
 
 _NEAREST = np.dtype([("label", np.int32), ("distance", np.float64)], align=True)
@@ -33,7 +35,7 @@ class Measure:
             raise error
         # The copy keeps a lazy result from following later changes to the centres.
         self._chunks, self._centers = chunks, centers.copy()
-        self._reader = Reader.of(options, scaling)
+        self._reader = Reader.of(chunks, options, scaling)
 
     def labels(self) -> Labels:
         return self._map(nearest, np.empty(0, dtype=np.int32))
@@ -58,10 +60,23 @@ class Measure:
     def _map(
         self, function: Callable[[Data, Array, Options], Array], empty: Array, **layout: Any
     ) -> Array:
+        if self._chunks.shuffled:
+            _refuse_results_by_row()
         task = partial(
             _measure_chunk, function, self._centers, self._reader, self._chunks.first_rows(), empty
         )
         return cast("Array", self._chunks.blocks.map_blocks(task, meta=empty, **layout))
+
+
+def refused_labels(chunks: Chunks) -> Any:
+    """The labels of a fit on shuffled rows. Its centres are sound, so only computing them fails."""
+    return da.map_blocks(
+        _refuse_results_by_row, chunks=(chunks.lengths,), meta=np.empty(0, dtype=np.int32)
+    )
+
+
+def _refuse_results_by_row() -> NoReturn:
+    raise no_fixed_order("X", "labels or distances would not line up with them")
 
 
 def _measure_chunk(
