@@ -66,12 +66,25 @@ def cpu_quota(root: str = "/") -> float:
     return quota
 
 
+_openmp_places = cache(_machine.openmp_places)
+
+
+def _usable_cpus() -> int:
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    cpus, places = os.sched_getaffinity(0), _openmp_places()
+    if cpus not in places:
+        return len(cpus)
+    # Under OMP_PROC_BIND or the like, the runtime has pinned this thread to one of its places.
+    # Its team gets them all. Those from GOMP_CPU_AFFINITY may exceed the process's affinity.
+    return min(len(cpus.union(*places)), int(_machine.openmp_cpus()))
+
+
 def thread_count(n_threads: int | None = None) -> int:
     """`n_threads`, or what affinity, the CPU quota, OMP_NUM_THREADS and threadpoolctl allow."""
     if n_threads is not None:
         return int(n_threads) if _machine.openmp_runtime() else 1
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(min(_machine.openmp_threads(), cpus or 1, cpu_quota()))
+    return int(min(_machine.openmp_threads(), _usable_cpus(), cpu_quota()))
 
 
 def info() -> dict[str, Any]:

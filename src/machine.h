@@ -9,6 +9,11 @@
 #define omp_get_max_threads() 1
 #define omp_get_thread_limit() 1
 #define omp_set_num_threads(count) ((void)(count))
+#define omp_get_proc_bind() 0
+#define omp_get_num_procs() 1
+#define omp_get_num_places() 0
+#define omp_get_place_num_procs(place) 0
+#define omp_get_place_proc_ids(place, ids) ((void)(ids))
 #endif
 
 #ifdef __clang__

@@ -1,5 +1,8 @@
 """Questions for the CPU and the OpenMP runtime. Built for the baseline, so it always imports."""
 
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+
+
 cdef extern from "machine.h":
     const char* KMEANS_CORE_VERSION
     int OPENMP_VERSION
@@ -7,6 +10,11 @@ cdef extern from "machine.h":
     int omp_get_max_threads()
     int omp_get_thread_limit()
     void omp_set_num_threads(int count)
+    int omp_get_proc_bind()
+    int omp_get_num_procs()
+    int omp_get_num_places()
+    int omp_get_place_num_procs(int place)
+    void omp_get_place_proc_ids(int place, int* ids)
     int vector_level()
     void release_thread_pool()
     void avoid_lost_pool()
@@ -29,6 +37,36 @@ def openmp_runtime():
 def openmp_threads():
     """What OMP_NUM_THREADS, OMP_THREAD_LIMIT and threadpoolctl allow the calling thread."""
     return min(omp_get_max_threads(), omp_get_thread_limit())
+
+
+def openmp_cpus():
+    """Where the runtime pins threads: the size of the affinity that it found at its start."""
+    return omp_get_num_procs()
+
+
+# The standard fixes these values of omp_proc_bind_t, but has changed their names.
+cdef enum:
+    UNBOUND = 0
+    BOUND_TO_ONE_PLACE = 2
+
+
+def openmp_places():
+    """The sets of CPUs over which the runtime spreads a team and pins it, if it does."""
+    if <int>omp_get_proc_bind() in (UNBOUND, BOUND_TO_ONE_PLACE):
+        return []
+    return [cpus_of_place(place) for place in range(omp_get_num_places())]
+
+
+cdef set cpus_of_place(int place):
+    cdef int count = omp_get_place_num_procs(place)
+    cdef int* cpus = <int*>PyMem_Malloc(count * sizeof(int))
+    if not cpus:
+        raise MemoryError
+    try:
+        omp_get_place_proc_ids(place, cpus)
+        return {cpus[at] for at in range(count)}
+    finally:
+        PyMem_Free(cpus)
 
 
 cdef int threads_at_fork = 1

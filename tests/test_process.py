@@ -25,6 +25,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and interval timers")
 openmp = pytest.mark.skipif(not kmeans_core.info()["openmp"], reason="built without OpenMP")
 
+OPENMP_SETTINGS = ("OMP_", "GOMP_", "KMP_")
 PRELUDE = """
 import os, sys
 import numpy as np
@@ -51,7 +52,7 @@ def threads_started_by_every_phase():
 
 def run(code, **environment):
     """The words that `code` prints in a new process."""
-    inherited = {n: v for n, v in os.environ.items() if not n.startswith(("OMP_", "KMP_"))}
+    inherited = {n: v for n, v in os.environ.items() if not n.startswith(OPENMP_SETTINGS)}
     done = subprocess.run(
         [sys.executable, "-P", "-c", PRELUDE + textwrap.dedent(code)],
         env=inherited | environment,
@@ -135,7 +136,7 @@ def test_the_quota_is_read_from_the_cgroups(tmp_path, groups, files, cpus):
     assert _backend.cpu_quota(f"{tmp_path}/") == cpus
 
 
-LARGE_HOST = "os.sched_getaffinity = lambda pid: range(64)\n"
+LARGE_HOST = "os.sched_getaffinity = lambda pid: set(range(64))\n"
 QUOTA = "import kmeans_core\nkmeans_core._backend.cpu_quota = lambda: {}\n"
 
 
@@ -156,6 +157,50 @@ QUOTA = "import kmeans_core\nkmeans_core._backend.cpu_quota = lambda: {}\n"
 def test_every_phase_keeps_to_the_limit(setup, environment, threads):
     report = "print(kmeans_core.info()['threads'], 1 + threads_started_by_every_phase())"
     assert run(setup + report, **{"OMP_NUM_THREADS": "64", **environment}) == [str(threads)] * 2
+
+
+CPUS = sorted(os.sched_getaffinity(0))[:2] if sys.platform == "linux" else []
+BEFORE_IMPORT = "os.sched_setaffinity(0, {})\n"
+
+
+@openmp
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs Linux and two CPUs")
+@pytest.mark.parametrize(
+    "binding",
+    [
+        {"OMP_PROC_BIND": "true"},
+        {"OMP_PLACES": "cores"},
+        {"OMP_PLACES": "threads", "OMP_PROC_BIND": "spread"},
+        {"GOMP_CPU_AFFINITY": " ".join(map(str, CPUS))},
+    ],
+    ids=" ".join,
+)
+@pytest.mark.parametrize(
+    ("setup", "threads"),
+    [
+        (BEFORE_IMPORT.format(CPUS) + QUOTA.format(8), 2),
+        (BEFORE_IMPORT.format(CPUS) + QUOTA.format(1), 1),
+        (BEFORE_IMPORT.format(CPUS[:1]) + QUOTA.format(8), 1),
+    ],
+    ids=["free", "quota", "taskset"],
+)
+def test_a_pinned_thread_is_not_a_limit(binding, setup, threads):
+    report = """
+print(kmeans_core.info()["threads"], 1 + threads_started_by_every_phase())
+import threading
+threading.Thread(target=lambda: print(kmeans_core.info()["threads"])).start()
+"""
+    assert run(setup + report, OMP_NUM_THREADS="64", **binding) == [str(threads)] * 3
+
+
+@openmp
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs Linux and two CPUs")
+def test_limits_hold_beside_pinning():
+    start, report = "import kmeans_core\nfit()\n", "print(kmeans_core.info()['threads'])"
+    one_place = "{" + ",".join(map(str, CPUS)) + "}"
+    narrowed = start + f"os.sched_setaffinity(0, {CPUS[:1]})\n"
+    assert run(narrowed + report, OMP_PLACES=one_place) == ["1"]
+    assert run(start + report, OMP_PLACES="threads", OMP_PROC_BIND="master") == ["1"]
 
 
 @openmp
