@@ -38,6 +38,7 @@ def is_solvable(engine: LocalEngine, inertia: float) -> bool:
 
 def optimal_centers(engine: LocalEngine, k: int, inertia: float) -> Array:
     """The best k centres, ascending. `inertia` is that of any k centres."""
+    engine.strategy.release()  # the sorted values and their cuts take the room
     values, weights = _distinct(engine.data.rows.dense().ravel(), engine.weights)
     centers = np.full((k, 1), values[-1], dtype=engine.data.dtype)
     if len(values) <= k:

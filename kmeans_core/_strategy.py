@@ -81,6 +81,11 @@ class Strategy:
     def boxes(self) -> kernels.Boxes | None:
         return kernels.Boxes(self.screen) if self._boxed else None
 
+    def release(self) -> None:
+        """Give up what was prepared from the rows. The next search prepares it again."""
+        vars(self).pop("boxes", None)
+        self.screen.limit(0)
+
     def search(self, ruler: kernels.Ruler, labels: Labels | None = None) -> kernels.Search:
         if labels is None:
             labels = np.zeros(self.rows.n + _TILE, dtype=np.int32)[: self.rows.n]

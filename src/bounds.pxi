@@ -16,6 +16,7 @@ ctypedef struct Block:
     float* nearest      # a lower bound on the distance to the row's best centre so far
     int* home           # the group that the row has met first
     int* ends           # by group, for sorting the active rows
+    vf* group_keys      # [group][VECTORS]
     int count, actives
 
 
@@ -99,7 +100,8 @@ cdef class Bounds(Search):
         if self.fresh:
             # A group's list must be long enough to fill tiles, and its codes should stay in cache.
             self.plan_blocks(8192 if self.groups == 1 else 2048)
-            self.scratch_ints = 4 * (self.block + TILE) + round_up(self.groups + TILE, TILE)
+            self.scratch_ints = (4 * (self.block + TILE) + round_up(self.groups + TILE, TILE)
+                                 + TILE * self.groups)
             self.scratch = <int*>self.allocate("scratch", 4 * self.threads * self.scratch_ints)
         else:
             self.note_moves(k)
@@ -145,6 +147,7 @@ cdef class Bounds(Search):
         b.active = self.scratch + thread * self.scratch_ints
         b.visitors, b.home, b.ends = b.active + room, b.active + 2 * room, b.active + 4 * room
         b.nearest = <float*>b.active + 3 * room
+        b.group_keys = <vf*>(b.active + self.scratch_ints - TILE * self.groups)
         doubts = 0 if self.every_row else self.loosen(&b)
         if not self.every_row and doubts < self.break_even * b.actives:
             self.screen.hold(b.tile, b.active, b.actives)
@@ -204,14 +207,17 @@ cdef class Bounds(Search):
         cdef Tile* t = b.tile
         cdef vf others[VECTORS]
         cdef vf bounds[VECTORS]
-        cdef int tile, g, v, place, lane
+        cdef GroupKeys keys = GroupKeys(self.starts, b.group_keys, self.groups, 0)
+        cdef int tile, g, v, lane
         cdef bint alone
         for tile in range(pieces(b.actives, TILE)):
             self.screen.load(t, b.active + tile * TILE, b.actives - tile * TILE)
             if self.groups == 1:
                 self.screen.judge(t, self.distinct, self.n_distinct, NULL)
             else:
+                t.groups = &keys
                 self.screen.judge(t, self.members, self.ruler.k, NULL)
+                t.groups = NULL
             self.bound_others(t, others)
             store_lanes(t, b.labels, t.labels, 1)
             store_lanes(t, b.upper, t.upper, 1)
@@ -220,12 +226,7 @@ cdef class Bounds(Search):
                 continue
             for g in range(self.groups):
                 for v in range(VECTORS):
-                    bounds[v] = vf_all(INFINITY)
-                for place in range(self.starts[g], self.starts[g + 1]):
-                    for v in range(VECTORS):
-                        bounds[v] = vf_min(t.keys[<size_t>place * VECTORS + v], bounds[v])
-                for v in range(VECTORS):
-                    bounds[v] = lower_bound(&self.screen.errors, t, v, bounds[v])
+                    bounds[v] = lower_bound(&self.screen.errors, t, v, keys.lowest[g * VECTORS + v])
                 self.store_bounds(b, g, bounds)
             for lane in range(t.count):
                 g = self.group_of[t.labels[lane]]

@@ -38,8 +38,8 @@ cdef class DenseScreen(Screen):
                 self.origin[j] = 128 if rows.table.kind == UINT8 else 0
             self.scale, self.raw_bytes = 1 / 128.0, True
         else:
-            self.scale = scale_for(
-                find_origin(&rows.table, self.origin, self.row_scratch(0)), self.errors.p)
+            self.scale = scale_for(find_origin(
+                &rows.table, rows.n // 16, self.origin, self.row_scratch(0)), self.errors.p)
         self.use(precision)
 
     cdef inline double* row_scratch(self, int thread) noexcept nogil:

@@ -32,10 +32,11 @@ cdef double scale_for(double length, double p) noexcept nogil:
     return ldexp(1, max(-most, min(-exponent, most)))
 
 
-cdef double find_origin(const Table* table, double* origin, double* scratch) noexcept nogil:
-    """Set the zeroed `origin` to a trimmed mean of a sample; return a typical distance to it."""
+cdef double find_origin(const Table* table, Py_ssize_t most, double* origin,
+                        double* scratch) noexcept nogil:
+    """Set `origin` to a trimmed mean of at most so many rows; return a typical distance to it."""
     cdef double costs[FRAME_SAMPLE]
-    cdef int s, used, attempt, count = max(1, min(FRAME_SAMPLE, table.n // 16))
+    cdef int s, used, attempt, count = max(1, min(FRAME_SAMPLE, most))
     cdef Py_ssize_t part, d = table.d, parts = pieces(d, DLANES)
     cdef double typical = 0
     cdef Row row

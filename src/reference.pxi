@@ -141,20 +141,27 @@ cdef inline void widen_row(Row row, Py_ssize_t d, double* out) noexcept nogil:
 
 # Sums in two parts, high + low, carry about 106 bits.
 
+cdef inline double two_sum(double* total, double value) noexcept nogil:
+    """Knuth's: add to the total, and return exactly what the addition rounded away."""
+    cdef double before = total[0], after = before + value, taken = after - before
+    total[0] = after
+    return (before - (after - taken)) + (value - taken)
+
+
+cdef inline vd vd_two_sum(vd* total, vd value) noexcept nogil:
+    cdef vd before = total[0], after = before + value, taken = after - before
+    total[0] = after
+    return (before - (after - taken)) + (value - taken)
+
+
 cdef inline void add_exactly(double* high, double* low, double value) noexcept nogil:
-    """Knuth's two-sum: `low` collects what the addition to `high` rounds away."""
-    cdef double total = high[0] + value
-    cdef double taken = total - high[0]
-    low[0] += (high[0] - (total - taken)) + (value - taken)
-    high[0] = total
+    cdef double rest = two_sum(high, value)
+    low[0] += rest
 
 
 cdef inline void vd_add_exactly(vd* high, vd* low, vd value) noexcept nogil:
-    cdef vd before = high[0]
-    cdef vd total = before + value
-    cdef vd taken = total - before
-    low[0] = low[0] + ((before - (total - taken)) + (value - taken))
-    high[0] = total
+    cdef vd rest = vd_two_sum(high, value)
+    low[0] = low[0] + rest
 
 
 class CostError(ArithmeticError):

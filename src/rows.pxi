@@ -5,7 +5,7 @@ cdef extern from * nogil:
 
 cdef enum Kind:
     # Vector loads read the kinds up to INT8. The others are widened value by value.
-    FLOAT64, FLOAT32, FLOAT16, UINT8, INT8, INT16, UINT16, INT32, UINT32, INT64, UINT64
+    FLOAT64, FLOAT32, FLOAT16, BFLOAT16, UINT8, INT8, INT16, UINT16, INT32, UINT32, INT64, UINT64
 
 cdef enum:
     # Rows are read in whole chunks of this many values, on every instruction set.
@@ -44,9 +44,17 @@ cdef Kind kind_of(cnp.ndarray array) noexcept:
     cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
     if cnp.PyArray_ISFLOAT(array):
         return FLOAT64 if size == 8 else FLOAT32 if size == 4 else FLOAT16
+    if not cnp.PyArray_ISNUMBER(array):
+        return BFLOAT16    # which NumPy lacks, so it comes as a record of two bytes
     if cnp.PyArray_ISSIGNED(array):
         return INT8 if size == 1 else INT16 if size == 2 else INT32 if size == 4 else INT64
     return UINT8 if size == 1 else UINT16 if size == 2 else UINT32 if size == 4 else UINT64
+
+
+cdef int check_width(Py_ssize_t given, Py_ssize_t d) except -1:
+    if given != d:
+        raise ValueError(f"The centres have {given} columns, but the rows have {d}.")
+    return 0
 
 
 cdef Table dense_table(cnp.ndarray array) noexcept:
@@ -79,6 +87,8 @@ cdef inline double read_value(const char* values, Kind kind, Py_ssize_t j) noexc
         return single
     if kind == FLOAT16:
         return widen_half(values + 2 * j)
+    if kind == BFLOAT16:
+        return widen_bfloat(values + 2 * j)
     if kind == UINT8:
         return (<const uint8_t*>values)[j]
     if kind == INT8:
@@ -106,6 +116,8 @@ cdef inline vd read_unmasked(Row row, Py_ssize_t j) noexcept nogil:
         values = read_uint8(row.values + j)
     elif row.kind == FLOAT16:
         values = read_float16(row.values + 2 * j)
+    elif row.kind == BFLOAT16:
+        values = read_bfloat16(row.values + 2 * j)
     else:
         values = read_int8(row.values + j)
     return values * vd_all(row.factor)
@@ -201,7 +213,8 @@ cdef inline bint is_plain(const Table* table, Kind kind) noexcept nogil:
 cdef inline Table as_plain(const Table* table, Kind kind) noexcept nogil:
     """The same table, where is_plain holds. The constants prune an inlined loop's branches."""
     cdef Table plain = table[0]
-    plain.kind, plain.item_size = kind, 8 >> min(<int>kind, 3)
+    plain.kind = kind
+    plain.item_size = 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 2 if kind < UINT8 else 1
     plain.subset, plain.factors, plain.starts, plain.plain = NULL, NULL, NULL, True
     return plain
 

@@ -62,6 +62,7 @@ cdef class Ruler(Worker):
     cdef int aim_at_table(self, Table source, bint renormalize) except -1:
         cdef Py_ssize_t j, k = source.n
         cdef bint fresh = k != self.k
+        check_width(source.d, self.d)
         if fresh:
             self.k = 0
             self.centers = <double*>self.allocate("centers", 8 * k * self.width)
@@ -90,6 +91,14 @@ cdef class Ruler(Worker):
 
     cdef inline double* center(self, Py_ssize_t j) noexcept nogil:
         return self.centers + j * self.width
+
+    cdef Table center_table(self) noexcept:
+        cdef Table table
+        memset(&table, 0, sizeof(Table))
+        table.n, table.d, table.kind, table.item_size = self.k, self.d, FLOAT64, 8
+        table.base, table.row_stride, table.column_stride = <char*>self.centers, 8 * self.width, 8
+        table.last_direct = <size_t>self.center(self.k - 1)
+        return table
 
     cdef inline double* scratch_of(self, int thread) noexcept nogil:
         return self.scratch + thread * scratch_size(self.d)

@@ -4,6 +4,8 @@
 cdef enum:
     PLACES = 256
     ENTRIES = 256
+    # A longer list of centres is scored in parts, so that a thread's keys stay within 128 kB.
+    LONGEST_PART = 1024
 
 ctypedef struct Contest:
     # Close calls on their way to the ruler: pairs of a lane of the tile and a centre.
@@ -31,12 +33,13 @@ cdef class Screen(Worker):
     cdef Tile* tiles
     cdef int* all_centers
     cdef Py_ssize_t capacity
+    cdef public int part       # whole tiles of centres; to be changed only before the first aim()
     cdef double counted_pairs, counted_references    # taken from the tiles by adapt()
     cdef double pair_cycles    # the estimated price of one key
 
     def __init__(self, Rows rows, double p, int threads):
         cdef int thread
-        self.rows, self.threads, self.scale = rows, threads, 1
+        self.rows, self.threads, self.scale, self.part = rows, threads, 1, LONGEST_PART
         self.pair_cycles = self.reference_cycles()
         self.errors.metric = metric_of(p)
         self.errors.p = 1 if p == INFINITY else min(p, 1e30)
@@ -51,7 +54,7 @@ cdef class Screen(Worker):
 
     cdef int aim(self, Ruler ruler) except -1:
         """Take the ruler's centres."""
-        cdef int j
+        cdef int j, part = min(round_up(ruler.k, TILE), self.part)
         cdef vf* keys
         self.ruler = ruler
         if ruler.k > self.capacity:
@@ -60,10 +63,10 @@ cdef class Screen(Worker):
             self.all_centers = <int*>self.allocate("all_centers", 4 * round_up(ruler.k, TILE))
             for j in range(round_up(ruler.k, TILE)):
                 self.all_centers[j] = j
-            keys = <vf*>self.allocate("keys", 4 * TILE * self.threads * round_up(ruler.k, TILE))
+            keys = <vf*>self.allocate("keys", 4 * TILE * self.threads * part)
             self.capacity = round_up(ruler.k, TILE)
             for j in range(self.threads):
-                self.tiles[j].keys = keys + j * self.capacity * VECTORS
+                self.tiles[j].keys = keys + j * part * VECTORS
         return self.pack_centers()
 
     cdef int reserve(self, Py_ssize_t k) except -1:
@@ -134,7 +137,7 @@ cdef class Screen(Worker):
             set_errors(t, v, vf_all(INFINITY), vf_all(0), vf_all(0))
 
     cdef void score(self, Tile* t, const int* centers, int count) noexcept nogil:
-        """Set the tile's keys, best, second and place for a list of centres."""
+        """Set the tile's keys, best, second and place for at most `part` centres."""
         memset(t.keys, 0, 4 * TILE * <size_t>count)
         memset(t.best, 0, 4 * TILE)
         memset(t.second, 0, 4 * TILE)
@@ -148,58 +151,127 @@ cdef class Screen(Worker):
         unless that centre is within it.
         """
         cdef vf ceiling[VECTORS]
+        cdef int v, size = self.score_part(t, centers, 0, count)
+        cdef uint32_t close = self.close_calls(t, limit, ceiling)
+        for v in range(VECTORS):
+            (<vf*>t.labels)[v] = look_up(<const float*>centers, size, <int*>&t.place[v])
+        if close or size < count:
+            self.decide(t, centers, count, limit, ceiling, close)
+
+    @cython.final
+    cdef inline int score_part(self, Tile* t, const int* centers, int first,
+                               int count) noexcept nogil:
+        """Score the part of the list that begins at `first`, and return its length."""
+        cdef int size = min(count - first, self.part)
+        self.score(t, centers + first, size)
+        t.pairs += <double>t.count * size
+        if t.groups:
+            note_group_keys(t.groups, t.keys, first, size)
+        return size
+
+    @cython.final
+    cdef inline uint32_t close_calls(self, Tile* t, const vf* limit, vf* ceiling) noexcept nogil:
+        """Set the highest key that the nearest centre can have. Returns the lanes with two."""
         cdef vf reach
         cdef uint32_t close = 0
         cdef int v
-        self.score(t, centers, count)
-        t.pairs += <double>t.count * count
         for v in range(VECTORS):
             reach = t.upper[v] = upper_bound(&self.errors, t, v, t.best[v])
             if limit:
                 reach = vf_min(reach, limit[v])
             ceiling[v] = highest_key(&self.errors, t, v, reach)
             close |= at_most(t.second[v], ceiling[v]) << (v * LANES)
-            (<vf*>t.labels)[v] = look_up(<const float*>centers, count, <int*>&t.place[v])
-        close &= used_lanes(t.count)
-        if close:
-            self.decide(t, centers, count, ceiling, close)
+        return close & used_lanes(t.count)
 
     @cython.final
-    cdef void decide(self, Tile* t, const int* centers, int count, const vf* ceiling,
+    cdef void decide(self, Tile* t, const int* centers, int count, const vf* limit, vf* ceiling,
                      uint32_t close) noexcept nogil:
-        """Measure the rows in `close` at every centre whose key is not above their ceiling."""
+        """Settle the close calls of the first part, and go through the others.
+
+        After each part, a lane's label is its nearest centre so far.
+        """
         cdef Contest contest
-        cdef int places[PLACES]
-        cdef uint32_t masks[PLACES]
-        cdef const vf* keys = t.keys
+        cdef int leaders[TILE]    # the centres with the lowest keys
         cdef uint32_t lanes
-        cdef int part, place, v, lane, found, f
-        contest.count, contest.unmeasured = 0, close
-        for part in range(pieces(count, PLACES)):
-            # Few keys pass, at random: so list them without a branch.
-            found = 0
-            for place in range(part * PLACES, min(part * PLACES + PLACES, count)):
-                lanes = 0
-                for v in range(VECTORS):
-                    lanes |= at_most(keys[<size_t>place * VECTORS + v], ceiling[v]) << (v * LANES)
-                places[found], masks[found] = place, lanes & close
-                found += (lanes & close) != 0
-            for f in range(found):
-                if contest.count > ENTRIES - TILE:
-                    self.settle(t, &contest)
-                lanes = masks[f]
-                while lanes:
-                    enter(&contest, t, lowest_bit(lanes), centers[places[f]])
-                    lanes &= lanes - 1
-        self.settle(t, &contest)
-        lanes = close & ~contest.unmeasured
+        cdef int lane, first = 0
+        memcpy(leaders, t.labels, sizeof(leaders))
+        contest.count, contest.unmeasured = 0, used_lanes(TILE)
+        while first < count:
+            if first:
+                close = self.join_part(t, &contest, centers, first, count, limit, ceiling, leaders)
+            if close:
+                self.measure_close(
+                    t, &contest, centers + first, min(count - first, self.part), ceiling, close)
+            first += self.part
+        lanes = ~contest.unmeasured
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
             if not contest.costs[lane] < INFINITY:
                 self.ruler.non_finite = True
-            if t.labels[lane] != centers[(<int*>t.place)[lane]]:
+            if t.labels[lane] != leaders[lane]:
                 (<float*>t.second)[lane] = (<float*>t.best)[lane]
+
+    @cython.final
+    cdef uint32_t join_part(self, Tile* t, Contest* contest, const int* centers, int first,
+                            int count, const vf* limit, vf* ceiling, int* leaders) noexcept nogil:
+        """Score a later part, and merge its ranking into the tile's. Returns its close calls."""
+        cdef vf best[VECTORS]
+        cdef vf second[VECTORS]
+        cdef vf newcomer[VECTORS]
+        cdef uint32_t lanes, close, ahead = 0, within = 0
+        cdef int v, lane
+        memcpy(best, t.best, sizeof(best))
+        memcpy(second, t.second, sizeof(second))
+        self.score_part(t, centers, first, count)
+        for v in range(VECTORS):
+            newcomer[v] = t.best[v]
+            ahead |= at_most(newcomer[v], best[v]) << (v * LANES)
+            t.second[v] = vf_min(vf_min(t.second[v], second[v]), vf_max(newcomer[v], best[v]))
+            t.best[v] = vf_min(newcomer[v], best[v])
+        close = self.close_calls(t, limit, ceiling)
+        for v in range(VECTORS):
+            within |= at_most(newcomer[v], ceiling[v]) << (v * LANES)
+        close &= within
+        lanes = (ahead | close) & used_lanes(t.count)
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            if ahead >> lane & 1:
+                leaders[lane] = centers[first + (<int*>t.place)[lane]]
+            if not close >> lane & 1:
+                t.labels[lane] = leaders[lane]
+                contest.unmeasured |= <uint32_t>1 << lane
+            elif contest.unmeasured >> lane & 1:
+                enter(contest, t, lane, t.labels[lane])
+        return close
+
+    @cython.final
+    cdef inline void measure_close(self, Tile* t, Contest* contest, const int* centers, int count,
+                                   const vf* ceiling, uint32_t close) noexcept nogil:
+        """Measure the rows in `close` at every centre whose key is not above their ceiling."""
+        cdef int places[PLACES]
+        cdef uint32_t masks[PLACES]
+        cdef const vf* keys = t.keys
+        cdef uint32_t lanes
+        cdef int batch, place, v, found, f
+        for batch in range(pieces(count, PLACES)):
+            # Few keys pass, at random: so list them without a branch.
+            found = 0
+            for place in range(batch * PLACES, min(batch * PLACES + PLACES, count)):
+                lanes = 0
+                for v in range(VECTORS):
+                    lanes |= at_most(keys[place * VECTORS + v], ceiling[v]) << (v * LANES)
+                places[found], masks[found] = place, lanes & close
+                found += (lanes & close) != 0
+            for f in range(found):
+                if contest.count > ENTRIES - TILE:
+                    self.settle(t, contest)
+                lanes = masks[f]
+                while lanes:
+                    enter(contest, t, lowest_bit(lanes), centers[places[f]])
+                    lanes &= lanes - 1
+        self.settle(t, contest)
 
     @cython.final
     cdef inline (float, float) bracket(self, double cost) noexcept nogil:

@@ -50,9 +50,10 @@ cdef class Segmenter(Worker):
         """Fewer than 2^31 distinct, ascending float64 values, and their positive weights."""
         self.arrays, self.n = (values, weights), len(values)
         self.values, self.weights = <double*>data_or_null(values), <double*>data_or_null(weights)
-        self.total = <double*>self.zeros("spans", 24 * (len(values) + CHUNK))
-        self.mass = self.total + <Py_ssize_t>len(values) + CHUNK
-        self.reach = self.mass + <Py_ssize_t>len(values) + CHUNK
+        # Not one block: these fit the holes that the fit before has left in the heap.
+        self.total = <double*>self.zeros("total", 8 * (len(values) + CHUNK))
+        self.mass = <double*>self.zeros("mass", 8 * (len(values) + CHUNK))
+        self.reach = <double*>self.zeros("reach", 8 * (len(values) + CHUNK))
         self.previous = <int*>self.allocate("previous", 4 * (len(values) + 1))
 
     def cut(self, double penalty, double ceiling):

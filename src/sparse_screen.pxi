@@ -1,5 +1,5 @@
 # The screen for CSR rows: |x|^2 + |c|^2 - 2 x.c in float32, over the stored values alone.
-# It scores all the centres, in order, whatever list it is given.
+# It scores only lists of consecutive centres, from a multiple of LANES.
 
 cdef enum:
     PANEL = 4 * LANES    # centres whose sums stay in registers while a row is read
@@ -60,7 +60,7 @@ cdef class SparseScreen(Screen):
         cdef char* scratch
         self.table = <float*>self.allocate("table", 4 * k * round_up(self.rows.d, CHUNK))
         self.norms = <float*>self.allocate("norms", 4 * k)
-        self.scratch_bytes = 4 * LANES * (k + 64)
+        self.scratch_bytes = 4 * LANES * (min(k, self.part) + 64)
         scratch = <char*>self.allocate("scratch", self.threads * self.scratch_bytes)
         for thread in range(self.threads):
             self.tiles[thread].scratch = scratch + thread * self.scratch_bytes
@@ -123,8 +123,7 @@ cdef class SparseScreen(Screen):
                 odd[v] = vf_fma(
                     vf_all(values[s + 1]), (<vf*>(table + row.columns[s + 1] * width))[v], odd[v])
         for v in range(vectors):
-            (<vf*>(keys + first))[v] = (
-                (even[v] + odd[v]) + ((<vf*>(self.norms + first))[v] + vf_all(norm)))
+            (<vf*>keys)[v] = (even[v] + odd[v]) + ((<vf*>(self.norms + first))[v] + vf_all(norm))
 
     cdef void score(self, Tile* t, const int* centers, int count) noexcept nogil:
         cdef const float* values
@@ -132,7 +131,7 @@ cdef class SparseScreen(Screen):
         cdef float norms[LANES]
         cdef float terms[LANES]
         cdef SparseRow row
-        cdef Py_ssize_t i, first
+        cdef Py_ssize_t i, at, first = centers[0], width = round_up(count, LANES)
         cdef float norm
         cdef vf size
         cdef Ranking ranking
@@ -143,16 +142,16 @@ cdef class SparseScreen(Screen):
                 row = fetch_sparse(&self.rows.table, i)
                 values, norm = self.values + self.starts[i], self.row_norms[i]
                 norms[lane], terms[lane] = norm, row.count + 4
-                keys[lane] = t.scratch + 4 * lane * self.width
-                first = 0
-                while first + PANEL <= self.width:
-                    self.score_row(row, values, norm, first, 4, <float*>keys[lane])
-                    first += PANEL
-                if first + 2 * LANES <= self.width:
-                    self.score_row(row, values, norm, first, 2, <float*>keys[lane])
-                    first += 2 * LANES
-                if first < self.width:
-                    self.score_row(row, values, norm, first, 1, <float*>keys[lane])
+                keys[lane] = t.scratch + 4 * lane * width
+                at = 0
+                while at + PANEL <= width:
+                    self.score_row(row, values, norm, first + at, 4, <float*>keys[lane] + at)
+                    at += PANEL
+                if at + 2 * LANES <= width:
+                    self.score_row(row, values, norm, first + at, 2, <float*>keys[lane] + at)
+                    at += 2 * LANES
+                if at < width:
+                    self.score_row(row, values, norm, first + at, 1, <float*>keys[lane] + at)
             size = vf_sqrt((<vf*>norms)[0]) * vf_all(1.001)
             set_errors(t, v, size, size * vf_all(2 * UNIT),
                        (<vf*>norms)[0] * (<vf*>terms)[0] * vf_all(6 * UNIT))

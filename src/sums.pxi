@@ -4,20 +4,32 @@
 # data; a stripe applies its moves in row order, and stripes are added in order. Every sum has a
 # high and a low part, so a huge value can pass through a cluster and leave the rest intact, and
 # the mean of equal rows is that row.
-
-# A sum under this share of the largest term that has left it is counted again. Above that, the
-# error of about 2^-106 of the term per move stays far below one rounding of the sum.
-cdef double COLLAPSE = 2.0 ** -30
+#
+# Two parts hold about 106 bits, so an addition to the low part seldom rounds. Two-sum gives what
+# it loses when it does, and each column adds up the size of those losses: that is a bound on the
+# error of its sum. A cluster is counted again if rows have left it and, in any column, the bound
+# is above this share of the sum, which is far below one rounding.
+cdef double TOLERATED_LOSS = 2.0 ** -60
+# Weights are positive, so theirs is simpler: each move errs by about 2^-106 of the total, which
+# matters only once that has fallen to this share of a weight that has left.
+cdef double WEIGHT_COLLAPSE = 2.0 ** -30
 
 cdef enum:
     MOVE_BATCH = 1024
 
 ctypedef struct Tally:
     # One cluster in one stripe.
-    vd largest_removed    # of the terms taken out of its sums; any lane may hold it
     double weight, weight_low, heaviest_removed
     int64_t size    # rows of positive weight
     bint changed
+    bint lossy      # a low part has rounded. Until then, its losses are not even cleared.
+
+ctypedef struct Account:
+    # Where one cluster's rows in one stripe are added up.
+    double* high    # by column; the low parts follow
+    double* losses
+    Tally* tally
+    Py_ssize_t width
 
 
 cdef inline vd product_error(vd a, vd b, vd product) noexcept nogil:
@@ -28,57 +40,75 @@ cdef inline vd product_error(vd a, vd b, vd product) noexcept nogil:
     return (((a_high * b_high - product) + a_high * b_low) + a_low * b_high) + a_low * b_low
 
 
-cdef inline double largest_of(vd values) noexcept nogil:
-    cdef double largest = 0
-    cdef int lane
-    for lane in range(DLANES):
-        largest = max(largest, (<double*>&values)[lane])
-    return largest
+cdef inline Account later_account(Account first, Py_ssize_t j) noexcept nogil:
+    return Account(first.high + 2 * j * first.width, first.losses + j * first.width,
+                   first.tally + j, first.width)
 
 
-cdef double add_sparse(Table table, Py_ssize_t i, double* high, double weight,
-                       bint weighted) noexcept nogil:
-    """Returns the size of the largest term."""
+cdef double* losses_of(Account account) noexcept nogil:
+    if not account.tally.lossy:
+        account.tally.lossy = True
+        memset(account.losses, 0, 8 * account.width)
+    return account.losses
+
+
+cdef void add_sparse(Table table, Py_ssize_t i, Account account, double weight,
+                     bint weighted) noexcept nogil:
     cdef SparseRow row = fetch_sparse(&table, i)
-    cdef double* low = high + round_up(table.d, DLANES)
-    cdef double value, largest = 0
+    cdef double* low = account.high + account.width
+    cdef double value, loss
     cdef vd error
-    cdef Py_ssize_t s
+    cdef Py_ssize_t s, column
     for s in range(row.count):
-        value = sparse_value(&table, row, s)
-        add_exactly(high + row.columns[s], low + row.columns[s], value * weight)
-        largest = max(largest, fabs(value * weight))
+        value, column = sparse_value(&table, row, s), row.columns[s]
+        loss = fabs(two_sum(low + column, two_sum(account.high + column, value * weight)))
         if weighted:
             error = product_error(vd_all(value), vd_all(weight), vd_all(value * weight))
-            low[row.columns[s]] += (<double*>&error)[0]
-    return largest
+            loss += fabs(two_sum(low + column, (<double*>&error)[0]))
+        if loss:
+            loss += losses_of(account)[column]
+            account.losses[column] = loss
 
 
-cdef inline void add_row(const Table* table, Py_ssize_t i, double* sums, Tally* tally,
-                         double weight, bint weighted, double* scratch) noexcept nogil:
+cdef inline void add_row(const Table* table, Py_ssize_t i, Account account, double weight,
+                         bint weighted, double* scratch) noexcept nogil:
     """Add row i to one cluster's sums. A negative weight takes it out."""
     cdef Py_ssize_t part, parts = pieces(table.d, DLANES)
-    cdef vd* low = vd_at(sums) + parts
-    cdef vd value, product, largest = vd_all(0)
+    cdef Tally* tally = account.tally
+    cdef vd* low = vd_at(account.high) + parts
+    cdef vd value, product, rest, loss
     cdef Row row
     tally.size += 1 if weight > 0 else -1
     tally.changed = True
+    if weight < 0:
+        tally.heaviest_removed = max(tally.heaviest_removed, -weight)
     if weighted:
         add_exactly(&tally.weight, &tally.weight_low, weight)
-        tally.heaviest_removed = max(tally.heaviest_removed, -weight)
     if table.starts:
-        largest = vd_all(add_sparse(table[0], i, sums, weight, weighted))
-    else:
-        row = fetch(table, i, scratch)
-        for part in range(parts):
-            value = read_vector(row, part * DLANES, table.d)
-            product = value * vd_all(weight)
-            largest = vd_max(largest, vd_abs(product))
-            vd_add_exactly(vd_at(sums) + part, low + part, product)
-            if weighted:
-                low[part] = low[part] + product_error(value, vd_all(weight), product)
-    if weight < 0:
-        tally.largest_removed = vd_max(tally.largest_removed, largest)
+        add_sparse(table[0], i, account, weight, weighted)
+        return
+    row = fetch(table, i, scratch)
+    for part in range(parts):
+        value = read_vector(row, part * DLANES, table.d)
+        product = value * vd_all(weight)
+        rest = vd_two_sum(vd_at(account.high) + part, product)
+        # Narrow values mostly fit in the high part.
+        if row.kind != FLOAT64 and not weighted and not vd_any(rest):
+            continue
+        loss = vd_two_sum(low + part, rest)
+        if weighted:
+            rest = vd_two_sum(low + part, product_error(value, vd_all(weight), product))
+            loss = vd_abs(loss) + vd_abs(rest)
+        if unlikely(vd_any(loss)):
+            loss = vd_abs(loss) + vd_at(losses_of(account))[part]
+            vd_at(account.losses)[part] = loss
+
+
+cdef inline vd quotient(vd high, vd low, double weight, double weight_low) noexcept nogil:
+    """Of two sums in two parts: a guess, and a correction from its exact remainder."""
+    cdef vd inverse = vd_all(1 / weight), guess = high * inverse, product = guess * vd_all(weight)
+    low = ((high - product) + low) - product_error(guess, vd_all(weight), product)
+    return guess + (low - guess * vd_all(weight_low)) * inverse
 
 
 cdef inline uint32_t lanes_between(vi values, int low, int high) noexcept nogil:
@@ -116,6 +146,7 @@ cdef class Sums(Worker):
     cdef readonly Py_ssize_t empty    # clusters without a row of positive weight
     cdef Py_ssize_t n, d, k, width, stripe, stripes, shares
     cdef double* sums       # [stripe][cluster][high, low][width]
+    cdef double* losses     # [stripe][cluster][width]
     cdef Tally* tallies     # [stripe][cluster]
     cdef Py_ssize_t tally_stride
     cdef bint* collapsed
@@ -140,8 +171,9 @@ cdef class Sums(Worker):
         self.stripe = round_up(pieces(self.n, self.stripes), TILE)
         # Where stripes are few, threads also share out the clusters, which changes no sum.
         self.shares = min(k, pieces(threads, self.stripes))
-        self.tally_stride = round_up(k + 2, 4)
+        self.tally_stride = k + 4    # keeps the stripes off each other's cache lines
         self.sums = <double*>self.allocate("sums", 16 * self.stripes * k * self.width)
+        self.losses = <double*>self.allocate("losses", 8 * self.stripes * k * self.width)
         self.tallies = <Tally*>self.zeros(
             "tallies", self.stripes * self.tally_stride * sizeof(Tally))
         self.collapsed = <bint*>self.zeros("collapsed", k * sizeof(bint))
@@ -157,6 +189,10 @@ cdef class Sums(Worker):
 
     cdef inline Tally* tally_of(self, Py_ssize_t s, Py_ssize_t j) noexcept nogil:
         return self.tallies + s * self.tally_stride + j
+
+    cdef inline Account account(self, Py_ssize_t s, Py_ssize_t j) noexcept nogil:
+        return Account(self.sum_of(s, j), self.losses + (s * self.k + j) * self.width,
+                       self.tally_of(s, j), self.width)
 
     cdef inline double* scratch_of(self, int thread) noexcept nogil:
         return self.scratch + thread * scratch_size(self.d)
@@ -202,11 +238,10 @@ cdef class Sums(Worker):
         cdef Py_ssize_t s = task // self.shares, share = task % self.shares
         cdef int low = share * self.k // self.shares, high = (share + 1) * self.k // self.shares
         cdef Py_ssize_t i, first = s * self.stripe, stop = min(first + self.stripe, self.n)
-        cdef Py_ssize_t moved = 0, stride = 2 * self.width
+        cdef Py_ssize_t moved = 0
         cdef const int* labels = self.labels
         cdef int* counted = self.counted
-        cdef double* sums = self.sum_of(s, 0)
-        cdef Tally* tallies = self.tally_of(s, 0)
+        cdef Account accounts = self.account(s, 0)
         cdef double* scratch = self.scratch_of(thread)
         cdef int batch[MOVE_BATCH + LANES]
         cdef int b, count, span, source, target, ahead
@@ -231,10 +266,10 @@ cdef class Sums(Worker):
                 weight = weights[i] if weights else 1
                 if weight > 0:
                     if low <= source < high:
-                        add_row(&table, i, sums + source * stride, tallies + source, -weight,
+                        add_row(&table, i, later_account(accounts, source), -weight,
                                 weights != NULL, scratch)
                     if low <= target < high:
-                        add_row(&table, i, sums + target * stride, tallies + target, weight,
+                        add_row(&table, i, later_account(accounts, target), weight,
                                 weights != NULL, scratch)
                         moved += 1
             first += span
@@ -246,7 +281,7 @@ cdef class Sums(Worker):
         cdef int sign, cluster
         for sign in range(-1, 2, 2):
             cluster = j if sign > 0 else self.counted[i]
-            add_row(&self.rows.table, i, self.sum_of(s, cluster), self.tally_of(s, cluster),
+            add_row(&self.rows.table, i, self.account(s, cluster),
                     sign * (self.weights[i] if self.weights else 1), self.weights != NULL,
                     self.scratch)
         self.counted[i] = j
@@ -261,13 +296,29 @@ cdef class Sums(Worker):
             tally = self.tally_of(s, j)
             total.size += tally.size
             total.changed |= tally.changed
-            total.largest_removed = vd_max(total.largest_removed, tally.largest_removed)
             total.heaviest_removed = max(total.heaviest_removed, tally.heaviest_removed)
             add_exactly(&total.weight, &total.weight_low, tally.weight)
             total.weight_low += tally.weight_low
         if not self.weights:
             total.weight = total.size
         return total
+
+    cdef inline vd total_sum(self, Py_ssize_t j, Py_ssize_t part, vd* high,
+                             vd* low) noexcept nogil:
+        """One vector of cluster j's sums over all stripes. Returns a bound on their error."""
+        cdef Py_ssize_t s, parts = self.width // DLANES
+        cdef Account account
+        cdef vd loss = vd_all(0)
+        high[0], low[0] = vd_at(self.sum_of(0, j))[part], vd_at(self.sum_of(0, j))[parts + part]
+        for s in range(self.stripes):
+            account = self.account(s, j)
+            if s:
+                loss = loss + vd_abs(vd_two_sum(low, vd_two_sum(high, vd_at(account.high)[part])))
+                loss = loss + vd_abs(vd_two_sum(low, vd_at(account.high)[parts + part]))
+            if account.tally.lossy:
+                loss = loss + vd_at(account.losses)[part]
+        low[0] = vd_two_sum(high, low[0])    # once a huge term has left, the parts may cancel
+        return loss
 
     cdef void count_empty(self) noexcept:
         cdef Py_ssize_t j, s
@@ -302,20 +353,22 @@ cdef class Sums(Worker):
     def mean(self):
         """The weighted mean of all the rows, as one float64 row."""
         cdef cnp.ndarray out = cnp.PyArray_ZEROS(2, [1, self.d], cnp.NPY_DOUBLE, 0)
-        cdef double* mean = <double*>data_or_null(out)
-        cdef const double* high
-        cdef Py_ssize_t s, j, column
-        cdef double weight = 0
+        cdef Py_ssize_t j, part, parts = self.width // DLANES
+        cdef vd* totals = <vd*>self.zeros("totals", 16 * self.width)
+        cdef double weight = 0, weight_low = 0
+        cdef vd high, low
         cdef Tally total
         for j in range(self.k):
             total = self.total_tally(j)
-            weight += total.weight + total.weight_low
-            for s in range(self.stripes):
-                high = self.sum_of(s, j)
-                for column in range(self.d):
-                    mean[column] += high[column] + high[self.width + column]
-        for column in range(self.d):
-            mean[column] /= weight
+            add_exactly(&weight, &weight_low, total.weight)
+            weight_low += total.weight_low
+            for part in range(parts):
+                self.total_sum(j, part, &high, &low)
+                vd_add_exactly(totals + part, totals + parts + part, high)
+                totals[parts + part] = totals[parts + part] + low
+        for part in range(parts):
+            totals[part] = quotient(totals[part], totals[parts + part], weight, weight_low)
+        memcpy(data_or_null(out), totals, 8 * self.d)
         return out
 
     def write_means(self, cnp.ndarray centers, bint unit=False, bint everywhere=False):
@@ -364,24 +417,17 @@ cdef class Sums(Worker):
 
     cdef bint write_mean(self, Py_ssize_t j, Tally total, double* mean) noexcept nogil:
         """False, with nothing written, if the sum has collapsed."""
-        cdef Py_ssize_t part, s, parts = self.width // DLANES
-        cdef double weight = total.weight + total.weight_low, factor = 1
-        cdef vd weight_low = vd_all((total.weight - weight) + total.weight_low)
-        cdef vd inverse = vd_all(1 / weight), peak = vd_all(0), high, low, guess, product
+        cdef Py_ssize_t part
+        cdef double weight = total.weight, factor = 1
+        cdef double weight_low = two_sum(&weight, total.weight_low)
+        cdef vd high, low, loss, excess = vd_all(0)
         cdef char* out = self.out.base + j * self.out.row_stride
-        for part in range(parts):
-            high, low = vd_at(self.sum_of(0, j))[part], vd_at(self.sum_of(0, j))[parts + part]
-            for s in range(1, self.stripes):
-                vd_add_exactly(&high, &low, vd_at(self.sum_of(s, j))[part])
-                low = low + vd_at(self.sum_of(s, j))[parts + part]
-            peak = vd_max(peak, vd_abs(high + low))
-            # A quotient, and a correction from its exact remainder.
-            guess = (high + low) * inverse
-            product = guess * vd_all(weight)
-            low = ((high - product) + low) - product_error(guess, vd_all(weight), product)
-            vd_at(mean)[part] = guess + (low - guess * weight_low) * inverse
-        if (largest_of(peak) < COLLAPSE * largest_of(total.largest_removed)
-                or weight < COLLAPSE * total.heaviest_removed):
+        for part in range(self.width // DLANES):
+            loss = self.total_sum(j, part, &high, &low)
+            excess = vd_max(loss - vd_abs(high) * vd_all(TOLERATED_LOSS), excess)
+            vd_at(mean)[part] = quotient(high, low, weight, weight_low)
+        if total.heaviest_removed and (
+                vd_any(excess) or weight < WEIGHT_COLLAPSE * total.heaviest_removed):
             return False
         if self.unit:
             factor = unit_factor(<char*>mean, FLOAT64, self.d)

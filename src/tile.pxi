@@ -8,6 +8,12 @@ cdef int IN_ORDER[4 * TILE]
 for _lane in range(4 * TILE):
     IN_ORDER[_lane] = _lane
 
+ctypedef struct GroupKeys:
+    # The lowest keys in each run of a list of centres.
+    const int* starts    # of each run, and then the end of the list
+    vf* lowest           # [run][VECTORS]
+    int count, next
+
 ctypedef struct Tile:
     # One thread's workspace. Lane r stands for row first + offsets[r]; lanes from `count` on
     # repeat the last row.
@@ -22,7 +28,8 @@ ctypedef struct Tile:
     int labels[TILE]
     Py_ssize_t first
     int count, thread
-    vf* keys                # [centre in the list][VECTORS]
+    vf* keys                # [centre in the part of the list that was scored last][VECTORS]
+    GroupKeys* groups       # what judge() is to fill in, or NULL
     vi* words               # the rows as the kernel reads them: [word][VECTORS]
     char* scratch
     char* store             # where the codes of row `first` are kept, or NULL
@@ -61,3 +68,21 @@ cdef inline void end_ranking(const Ranking* r, Tile* t, int v) noexcept nogil:
     t.best[v] = as_floats(r.best & vi_all(-STRIP))
     t.second[v] = as_floats(r.second & vi_all(-STRIP))
     t.place[v] = r.strip + (r.best & vi_all(STRIP - 1))
+
+
+cdef inline void note_group_keys(GroupKeys* groups, const vf* keys, int first,
+                                 int count) noexcept nogil:
+    """Take in the keys of `count` centres from place `first` on. A run may span two parts."""
+    cdef vf lowest[VECTORS]
+    cdef const int* starts = groups.starts
+    cdef int v, place, g = groups.next if first else 0
+    while g < groups.count and starts[g] < first + count:
+        for v in range(VECTORS):
+            lowest[v] = groups.lowest[g * VECTORS + v] if starts[g] < first else vf_all(INFINITY)
+        for place in range(max(starts[g] - first, 0), min(starts[g + 1] - first, count)):
+            for v in range(VECTORS):
+                lowest[v] = vf_min(keys[place * VECTORS + v], lowest[v])
+        for v in range(VECTORS):
+            groups.lowest[g * VECTORS + v] = lowest[v]
+        groups.next = g
+        g += 1

@@ -5,18 +5,20 @@
 
 def read_totals(Sums sums):
     """The totals of each cluster, over all stripes."""
-    cdef Py_ssize_t s, j, column, k = sums.k, d = sums.d
+    cdef Py_ssize_t j, part, count, k = sums.k, d = sums.d
     cdef cnp.ndarray totals = cnp.PyArray_ZEROS(3, [2, k, d + 1], cnp.NPY_DOUBLE, 0)
     cdef double* high = <double*>data_or_null(totals)
     cdef double* low = high + k * (d + 1)
     cdef Tally tally
+    cdef vd parts[2]
     # Writing means is what recounts a collapsed sum, and clears that of an empty cluster.
     sums.write_means(new_array(k * d, cnp.NPY_DOUBLE).reshape(k, d))
     for j in range(k):
-        for s in range(sums.stripes):
-            for column in range(d):
-                add_exactly(high + column, low + column, sums.sum_of(s, j)[column])
-                low[column] += sums.sum_of(s, j)[sums.width + column]
+        for part in range(pieces(d, DLANES)):
+            sums.total_sum(j, part, &parts[0], &parts[1])
+            count = min(DLANES, d - part * DLANES)
+            memcpy(high + part * DLANES, &parts[0], 8 * count)
+            memcpy(low + part * DLANES, &parts[1], 8 * count)
         tally = sums.total_tally(j)
         high[d], low[d] = tally.weight, tally.weight_low
         high, low = high + d + 1, low + d + 1
@@ -26,6 +28,7 @@ def read_totals(Sums sums):
 def write_means_of_totals(cnp.ndarray totals, cnp.ndarray centers, bint unit):
     """As Sums.write_means does for all clusters."""
     cdef Py_ssize_t j, k = len(centers), d = cnp.PyArray_DIM(centers, 1)
+    check_width(d, cnp.PyArray_DIM(totals, 2) - 1)
     cdef const double* high = <double*>data_or_null(totals)
     cdef const double* low = high + k * (d + 1)
     # Weighted sums of one row have a single stripe. The row is never counted.

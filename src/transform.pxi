@@ -1,6 +1,7 @@
 # The distance from every row to every centre, right to 1e-9.
 #
-# Euclidean distances come from |x|^2 + |c|^2 - 2 x.c in float64, about an origin in the data.
+# Euclidean distances come from |x|^2 + |c|^2 - 2 x.c in float64, about an origin among the
+# centres, so that a row's distances do not depend on the rows that come with it.
 # Over m terms that errs by under (m + 8) 2^-52 (|x|^2 + |c|^2), the shift of origin included.
 # Where that may be 2^-30 of the result, and for the other metrics, the ruler measures instead.
 
@@ -21,16 +22,18 @@ cdef class Transform(Worker):
         For unit rows the distance is half the cost: one minus the cosine.
         """
         cdef Rows rows = ruler.rows
+        cdef Table centers
         cdef double cycles = ruler.k * (4 + rows.stored_per_row / (8.0 if ruler.p == 2 else 0.5))
         self.ruler, self.table, self.threads = ruler, ruler.table, ruler.threads
         self.d, self.k, self.out = rows.d, ruler.k, dense_table(out)
         self.width = round_up(self.k, 2 * DLANES)
         self.scratch_values = STRIP * (self.width + (0 if rows.sparse else ruler.width)) + TILE
         self.scratch = <double*>self.allocate("scratch", 8 * self.threads * self.scratch_values)
-        if ruler.p == 2 and rows.n >= STRIP:
+        if ruler.p == 2:
             self.origin = <double*>self.zeros("origin", 8 * ruler.width)
             if not rows.sparse:
-                find_origin(self.table, self.origin, ruler.scratch_of(0))
+                centers = ruler.center_table()
+                find_origin(&centers, min(self.k, 8), self.origin, ruler.scratch_of(0))
             self.panels = <double*>self.allocate("panels", 8 * self.width * (self.d + 1))
             self.norms = self.panels + self.width * self.d
             self.run(<Task>Transform.pack_panel, self.width // (2 * DLANES),
@@ -40,17 +43,17 @@ cdef class Transform(Worker):
         ruler.check()
 
     cdef void pack_panel(self, Py_ssize_t panel, int thread) noexcept nogil:
-        cdef double* out = self.panels + panel * 2 * DLANES * self.d
-        cdef double* norms = self.norms + panel * 2 * DLANES
-        cdef Py_ssize_t column, lane
-        cdef double value
-        memset(norms, 0, 16 * DLANES)
-        for column in range(self.d):
-            for lane in range(2 * DLANES):
-                value = (self.ruler.center(min(panel * 2 * DLANES + lane, self.k - 1))[column]
-                         - self.origin[column])
-                out[column * 2 * DLANES + lane] = -2 * value
-                norms[lane] += value * value
+        cdef vd* out = vd_at(self.panels) + 2 * panel * self.d
+        cdef Py_ssize_t half, column, first, step = 8 * self.ruler.width
+        cdef vd values, norms
+        for half in range(2):
+            first, norms = min((2 * panel + half) * DLANES, self.k - 1), vd_all(0)
+            for column in range(self.d):
+                values = read_spaced(<char*>(self.ruler.center(first) + column), step,
+                                     self.k - first, True) - vd_all(self.origin[column])
+                out[2 * column + half] = values * vd_all(-2)
+                norms = norms + values * values
+            vd_at(self.norms)[2 * panel + half] = norms
 
     cdef void fill_block(self, Py_ssize_t block, int thread) noexcept nogil:
         cdef Py_ssize_t first = block * self.block, stop = min(first + self.block, self.table.n)

@@ -79,6 +79,17 @@ OP double vd_sum(vd v) {
 #endif
 }
 
+/* Whether a lane is not zero. A NaN is not zero. */
+OP int vd_any(vd v) {
+#if defined(__AVX512VNNI__)
+    return _mm512_cmp_pd_mask(v, (vd){0}, _CMP_NEQ_UQ) != 0;
+#elif defined(X86)
+    return X86(movemask_pd)((vd)(v != 0)) != 0;
+#else
+    return vmaxvq_u32((uint32x4_t)(v != 0)) != 0;
+#endif
+}
+
 /* a < b ? x : y */
 OP vf if_less(vf a, vf b, vf x, vf y) {
 #if defined(__AVX512VNNI__)
@@ -220,6 +231,12 @@ OP double widen_half(const char *p) {
     return LOAD(double, &bits) * 0x1p1008;
 }
 
+/* A bfloat16 is the high half of a float. */
+OP double widen_bfloat(const char *p) {
+    uint32_t bits = (uint32_t)LOAD(uint16_t, p) << 16;
+    return LOAD(float, &bits);
+}
+
 /* read_*: DLANES stored values, widened to doubles. */
 #ifdef __AVX2__
 OP vf vf_fma(vf a, vf b, vf c) { return X86(fmadd_ps)(a, b, c); }
@@ -227,10 +244,12 @@ OP vd vd_fma(vd a, vd b, vd c) { return X86(fmadd_pd)(a, b, c); }
 OP vd read_float32(const char *p) { return X86(cvtps_pd)(LOAD(vf_half, p)); }
 #ifdef __AVX512VNNI__
 OP vd read_float16(const char *p) { return _mm512_cvtps_pd(_mm256_cvtph_ps(LOAD(__m128i, p))); }
+OP vd read_bfloat16(const char *p) { return _mm512_cvtps_pd((__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(LOAD(__m128i, p)), 16)); }
 OP vd read_uint8(const char *p) { return _mm512_cvtepi32_pd(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)p))); }
 OP vd read_int8(const char *p) { return _mm512_cvtepi32_pd(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)p))); }
 #else
 OP vd read_float16(const char *p) { return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const void *)p))); }
+OP vd read_bfloat16(const char *p) { return _mm256_cvtps_pd((__m128)_mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadl_epi64((const void *)p))); }
 OP vd read_uint8(const char *p) { return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(LOAD(int, p)))); }
 OP vd read_int8(const char *p) { return _mm256_cvtepi32_pd(_mm_cvtepi8_epi32(_mm_cvtsi32_si128(LOAD(int, p)))); }
 #endif
@@ -244,6 +263,7 @@ OP vd vd_fma(vd a, vd b, vd c) { return vfmaq_f64(c, a, b); }
 #endif
 OP vd read_float32(const char *p) { return __builtin_convertvector(LOAD(vf_half, p), vd); }
 OP vd read_float16(const char *p) { return (vd){widen_half(p), widen_half(p + 2)}; }
+OP vd read_bfloat16(const char *p) { return (vd){widen_bfloat(p), widen_bfloat(p + 2)}; }
 OP vd read_uint8(const char *p) { return (vd){(uint8_t)p[0], (uint8_t)p[1]}; }
 OP vd read_int8(const char *p) { return (vd){(int8_t)p[0], (int8_t)p[1]}; }
 #endif

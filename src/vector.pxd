@@ -35,6 +35,7 @@ cdef extern from "vector.h" nogil:
     vd vd_sqrt(vd v)
     vd vd_fma(vd a, vd b, vd c)
     double vd_sum(vd v)
+    bint vd_any(vd v)
     vd vd_first(vd v, int count)
     vi dot_pairs(vi total, vi x, vi c)
     vi dot_bytes(vi total, vi x, vi c)
@@ -53,6 +54,8 @@ cdef extern from "vector.h" nogil:
     vf look_up(const float* table, int size, const int* index)
 
     double widen_half(const char* p)
+    double widen_bfloat(const char* p)
+    vd read_bfloat16(const char* p)
     vd read_float32(const char* p)
     vd read_float16(const char* p)
     vd read_uint8(const char* p)

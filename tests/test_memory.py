@@ -1,9 +1,12 @@
 """Inputs stay as they are, and working memory stays within X plus 64 bytes a row."""
 
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import kmeans_core
 
@@ -44,3 +47,35 @@ def test_a_fit_keeps_to_its_budget(rng, n, d, dtype, k, hard):
     centers = 8 * k * max(d, 8)
     assert 8 * n < peak <= X.nbytes + 64 * n + 5 * THREADS * centers + 2**20
     np.testing.assert_array_equal(X, before)
+
+
+@pytest.mark.parametrize(
+    ("store", "d"), [(np.asarray, 2), (np.asarray, 5), (scipy.sparse.csr_array, 2)]
+)
+def test_a_thread_adds_only_a_few_copies_of_many_centres(rng, store, d):
+    X, k = rng.random((30_000, d), dtype="f4"), 15_000
+
+    def peak(threads):
+        tracemalloc.start()
+        try:
+            kmeans_core.kmeans(store(X), k, init=X[:k], max_iter=1, empty="keep", n_threads=threads)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert (peak(5) - peak(1)) / 4 < 3 * X[:k].nbytes + 2**18
+
+
+@pytest.mark.unsanitized
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_optimum_of_one_column_keeps_to_the_budget_in_resident_memory():
+    code = """if True:
+        import numpy as np, kmeans_core
+        def resident(field):
+            return 1024 * int(open("/proc/self/status").read().split(field + ":")[1].split()[0])
+        X = np.random.default_rng(0).standard_normal((2_000_000, 1), dtype="f4")
+        before = resident("VmRSS")
+        kmeans_core.kmeans(X, 8, refine=True, random_state=0, n_threads=2)
+        print((resident("VmHWM") - before) / len(X))
+    """
+    assert 8 < float(subprocess.check_output([sys.executable, "-P", "-c", code])) <= 4 + 64

@@ -12,11 +12,13 @@ from reference import assert_consistent, problems
 import kmeans_core
 from kmeans_core import _engine, _strategy
 from kmeans_core._backend import kernels
+from kmeans_core._input import read_data
+from kmeans_core._options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore:Number of distinct clusters")
 
 
-def forced(precision=None, groups=0, boxes=False, room=2**40):
+def forced(precision=None, groups=0, boxes=False, room=2**40, part=32):
     """A Strategy that makes these choices. No groups means no bounds."""
 
     class Forced:
@@ -30,6 +32,7 @@ def forced(precision=None, groups=0, boxes=False, room=2**40):
                 self.screen = kernels.DenseScreen(
                     rows, self.p, self.threads, precision, room, False
                 )
+            self.screen.part = part  # so that few centres make several parts
             self.boxes = kernels.Boxes(self.screen) if boxes else None
 
         def search(self, ruler, out):
@@ -64,7 +67,7 @@ def test_every_dense_screen_gives_the_bits_of_none(problem, threads, init):
     assert bits(fit(*problem, init=init, n_init=1)) == bits(plain)
     for precision in kernels.usable_precisions(problem[0].shape[1], 2):
         for groups, room in (0, 0), (1, 2**40), (5, 2**40), (5, 0):
-            with forced(precision, groups, room=room):
+            with forced(precision, groups, room=room, part=32 * threads):
                 assert bits(fit(*problem, init=init, n_init=1, n_threads=threads)) == bits(plain)
 
 
@@ -98,4 +101,26 @@ def test_the_sparse_screen_gives_the_bits_of_none(problem, metric):
     if metric == "euclidean":
         assert_consistent(X, plain, weights)
     assert bits(fit(sparse, k, weights, metric=metric, n_threads=2)) == bits(plain)
+    with forced(kernels.Precision.FLOATS, groups=1):
+        assert bits(fit(sparse, k, weights, metric=metric)) == bits(plain)
     np.testing.assert_array_equal(kmeans_core.assign(X, plain.centers, metric=metric), plain.labels)
+
+
+@given(
+    problems(most_rows=300, widths=(3, 8, 16, 31, 32, 64, 96)),
+    st.sampled_from([np.asarray, np.float32, scipy.sparse.csr_array]),
+    st.sampled_from([np.float32, np.float64]),
+    st.sampled_from(["euclidean", "cosine"]),
+)
+def test_the_search_for_few_rows_gives_the_bits_of_no_screen(problem, store, dtype, metric):
+    X, k, _ = problem
+    X = X.astype(np.float32) if X.dtype == np.float16 else X
+    X = X[X.any(1)] if X.any() else X + 1
+    centers = (X[np.arange(k) * 7 % len(X)] * (1 + 2.0**-22)).astype(dtype)
+    options = Options(metric=metric)
+    data, labels = read_data(store(X), options), np.empty(len(X), np.int32)
+    ruler = kernels.Ruler(data.rows, 2, 1)
+    plain = kernels.Search(kernels.Screen(data.rows, 2, 1), ruler, labels.copy())
+    plain.label(centers)
+    assert kernels.nearest_directly(data.rows, read_data(centers, options).rows, 2, labels, None)
+    np.testing.assert_array_equal(labels, plain.labels)
