@@ -8,19 +8,24 @@ from __future__ import annotations
 
 import mmap
 import sys
+from datetime import date, time, timedelta
 from numbers import Complex, Real
 from typing import Any
 
 import numpy as np
 
+from ._options import ParameterError
 from ._types import Array
 
 MOST_ROWS = 2**40
 MOST_COLUMNS = 2**31 - 1
 # Where a frame must be copied, laying it out by rows pays for itself up to this many columns.
 _NARROW = 32
+_BLOCK_ROWS = 4096  # whose cache lines are still there for the next column
 _LARGEST_COPY = 2**25
-_READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
+# NumPy has no bfloat16, so its bits go to the kernels in a record. NumPy needs them `widened`.
+_BFLOAT16 = np.dtype([("bfloat16", np.uint16)], align=True)
+_READABLE = frozenset([*map(np.dtype, "?bBhHiIlLqQefd"), _BFLOAT16])
 
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
@@ -74,32 +79,34 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
             raise ValueError(f"{name} has {size} {what}(s) (shape={shape}) while a {limit}.")
 
 
+def widened(array: Array) -> Array:
+    """The array, or a float64 copy if NumPy cannot compute with its dtype."""
+    if array.dtype != _BFLOAT16:
+        return array
+    return (array["bfloat16"].astype(np.uint32) << 16).view(np.float32).astype(np.float64)
+
+
 def read_table(X: Any, name: str) -> tuple[Array, list[Any] | None]:
     """A dense, non-empty array, and the names of its columns if X is a frame."""
     if is_a(X, "pandas", "DataFrame"):
         check_shape(X.shape, name)
-        columns = X.columns.tolist()
-        # Asking for the dtypes costs more than converting a small frame.
-        if X.size < 1000 and (array := X.to_numpy()).dtype in _READABLE:
-            return as_numbers(array, name), columns
-        dtype, *others = set(X.dtypes)
-        if (
-            not others
-            and isinstance(dtype, np.dtype)
-            and (len(columns) > _NARROW or _is_one_block(X))
+        columns, dtypes = X.columns.tolist(), set(X.dtypes.to_numpy())
+        # Only among NumPy's own dtypes does pandas convert a frame as it would each column.
+        if all(isinstance(dtype, np.dtype) and dtype in _READABLE for dtype in dtypes) and (
+            len(columns) > _NARROW or len(X) <= _BLOCK_ROWS or _is_one_block(X)
         ):
-            return as_numbers(X.to_numpy(), name, columns), columns
+            return as_numbers(X.to_numpy(np.result_type(*dtypes)), name), columns
         parts = [series for _, series in X.items()]
     elif is_a(X, "polars", "DataFrame"):
         check_shape(X.shape, name)
         columns, (dtype, *others) = X.columns, set(X.dtypes)
-        if not others and dtype.is_numeric():
+        if not others and dtype.is_numeric() and not _is_int128(dtype):
             try:
                 array = X.to_numpy(allow_copy=False)
             except RuntimeError:
                 array = X.to_numpy(order="fortran" if len(columns) > _NARROW else "c")
             return as_numbers(array, name, columns), columns
-        parts = [series.to_numpy() for series in X]
+        parts = X.get_columns()
     elif is_a(X, "pyarrow", "Table", "RecordBatch"):
         check_shape(X.shape, name)
         columns, parts = X.column_names, X.columns
@@ -109,54 +116,112 @@ def read_table(X: Any, name: str) -> tuple[Array, list[Any] | None]:
             raise TypeError(f"Expected 2D array, list or frame for {name}, got {type(X).__name__}.")
         check_shape(array.shape, name)
         return as_numbers(array, name), None
-    return _join(parts, columns, name), columns
+    # Each column is converted alone, never by way of objects.
+    arrays = [as_array(part, name) for part in parts]
+    if len(arrays) == 1 and arrays[0].ndim == 2:
+        return read_table(arrays[0], name)
+    return _join(arrays, columns, name), columns
 
 
 def _is_one_block(frame: Any) -> bool:
     """Whether pandas is likely to give a view. Its copies are laid out by column."""
-    return frame.iloc[:, 0].to_numpy().base is frame.iloc[:, -1].to_numpy().base
+    first, last = frame.iloc[:, 0].to_numpy().base, frame.iloc[:, -1].to_numpy().base
+    return first is last and frame.dtypes.nunique() == 1
 
 
-def _join(parts: list[Any], columns: list[Any], name: str) -> Array:
-    """Separate columns in one array. Each is converted alone, never by way of objects."""
-    arrays = []
-    for part, column in zip(parts, columns, strict=True):
-        values = np.asarray(part)
+def _is_int128(polars_dtype: Any) -> bool:
+    return str(polars_dtype).endswith("Int128")
+
+
+def _join(arrays: list[Array], columns: list[Any], name: str) -> Array:
+    """Separate columns in one array."""
+    for at, (values, column) in enumerate(zip(arrays, columns, strict=True)):
         if values.ndim != 1:
-            raise ValueError(f"Column {column!r} of {name} holds arrays, not numbers.")
-        arrays.append(as_numbers(values[:, None], name, [column])[:, 0])
+            raise ValueError(
+                f"Column {column!r} of {name} holds arrays, not numbers. If those are the rows, "
+                "pass that column alone."
+            )
+        arrays[at] = widened(as_numbers(values[:, None], name, [column]))[:, 0]
     dtype = np.result_type(*{array.dtype for array in arrays})
     if len(arrays) > _NARROW:
         return np.array(arrays, dtype).T
     joined = np.empty((len(arrays[0]), len(arrays)), dtype)
-    step = 4096  # rows whose cache lines are still there for the next column
-    for first in range(0, len(joined), step):
-        for target, values in zip(joined[first : first + step].T, arrays, strict=True):
-            target[:] = values[first : first + step]
+    for first in range(0, len(joined), _BLOCK_ROWS):
+        for target, values in zip(joined[first : first + _BLOCK_ROWS].T, arrays, strict=True):
+            target[:] = values[first : first + _BLOCK_ROWS]
     return joined
 
 
 def as_array(X: Any, name: str) -> Array:
-    """An ndarray of any shape and dtype."""
+    """An ndarray of any shape and dtype. A column of lists has a row for each."""
     if is_sparse(X):
         X = X.toarray()
     elif isinstance(X, (list, tuple)):
         return _from_sequence(X, name)
     elif is_a(X, "numpy.ma", "MaskedArray") and X.dtype.names is None and X.mask.any():
         X = np.where(X.mask, np.nan if X.dtype.kind in "biuf" else np.array(None), X.data)
+    elif is_a(X, "torch", "Tensor"):
+        X = _from_torch(X)
+    elif is_a(X, "pyarrow", "Array", "ChunkedArray"):
+        X = _from_arrow(X, name)
+    elif is_a(X, "polars", "Series"):
+        X = _from_polars(X)
     elif hasattr(X, "__dlpack__") and not hasattr(X, "__array__"):
         X = np.from_dlpack(X)
-    return np.asarray(X)
+    array = np.asarray(X)
+    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
+        return array.view(_BFLOAT16)
+    if array.ndim == 1 and array.dtype == object and any(map(_is_row, array[:_BLOCK_ROWS])):
+        return _from_sequence(array.tolist(), name)
+    return array
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) == 1
+
+
+def _from_torch(tensor: Any) -> Any:
+    torch, tensor = sys.modules["torch"], tensor.detach().resolve_conj().resolve_neg()
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(_BFLOAT16)
+    return tensor.double() if tensor.is_floating_point() and tensor.itemsize == 1 else tensor
+
+
+def _from_arrow(column: Any, name: str) -> Any:
+    import pyarrow.compute
+
+    kind, types = column.type, pyarrow.types
+    if types.is_dictionary(kind):  # Arrow's own conversion gives its nulls a value
+        return as_array(column.cast(kind.value_type), name)
+    if (types.is_fixed_size_list(kind) or types.is_list(kind) or types.is_large_list(kind)) and (
+        len(pyarrow.compute.list_value_length(column).unique()) == 1 and not column.null_count
+    ):
+        values = as_array(pyarrow.compute.list_flatten(column), name)
+        return values.reshape(len(column), len(values) // len(column), *values.shape[1:])
+    return column
+
+
+def _from_polars(column: Any) -> Any:
+    polars = sys.modules["polars"]
+    if _is_int128(column.dtype):  # which NumPy lacks
+        return column.cast(polars.Float64)
+    if column.dtype == polars.List and len(lengths := column.list.len().drop_nulls().unique()) == 1:
+        return column.list.to_array(lengths[0])
+    return column
 
 
 def _from_sequence(rows: Any, name: str) -> Array:
-    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
-    if masked in set(map(type, rows)):  # NumPy would drop their masks
+    # NumPy would drop the masks of these rows, and cannot read every tensor.
+    kinds = {kind.__name__ for kind in set(map(type, rows))}
+    if not kinds.isdisjoint(("MaskedArray", "Tensor", "Parameter")):
         rows = [as_array(row, name) for row in rows]
     try:
         array = np.asarray(rows)
     except ValueError as error:
         lengths = [len(row) if hasattr(row, "__len__") else None for row in rows]
+        for row, length in enumerate(lengths):
+            if length is None and _is_missing(rows[row]):
+                raise ValueError(f"Input {name} contains a missing value at row {row}.") from None
         for row, length in enumerate(lengths):
             if length != lengths[0]:
                 raise ValueError(
@@ -171,8 +236,8 @@ def _from_sequence(rows: Any, name: str) -> Array:
 def as_numbers(array: Array, name: str, columns: Any = None) -> Array:
     """A 2-D array in a dtype and alignment that the kernels read."""
     dtype = array.dtype
-    if dtype in _READABLE and array.flags.aligned:
-        return array
+    if dtype in _READABLE:
+        return array if array.flags.aligned else converted(array, dtype, is_mapped(array))
     if dtype.kind == "O":
         return _from_objects(array, name, columns)
     if not array.size:  # the values of an all-zero sparse matrix
@@ -182,7 +247,7 @@ def as_numbers(array: Array, name: str, columns: Any = None) -> Array:
         raise refusal(array[row, column], name, place(row, column, columns))
     if dtype.kind in "biuf" and dtype.newbyteorder("=") in _READABLE:
         return converted(array, dtype.newbyteorder("="), is_mapped(array))
-    if dtype.kind == "f" or np.can_cast(dtype, np.float64):  # long double, bfloat16
+    if dtype.kind == "f" or np.can_cast(dtype, np.float64):  # long double, 8-bit floats
         with np.errstate(over="ignore"):
             return converted(array, np.dtype(np.float64), is_mapped(array))
     raise refusal(array[0, 0], name, place(0, 0, columns))
@@ -211,22 +276,28 @@ def _from_objects(array: Array, name: str, columns: Any) -> Array:
         except OverflowError:
             pass  # found below
     numbers = np.empty(array.shape)
-    missing = getattr(sys.modules.get("pandas"), "NA", None)
     for (row, column), value in np.ndenumerate(array):
         # float() would read numeric-looking text, and a time or complex number in part.
         if _is_no_number(value):
             raise refusal(value, name, place(row, column, columns))
         try:
-            numbers[row, column] = np.nan if value is None or value is missing else float(value)
+            numbers[row, column] = np.nan if _is_missing(value) else float(value)
         except (TypeError, ValueError, OverflowError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
             where = place(row, column, columns)
-            raise kind(f"Input {name} contains no usable number at {where}: {error}") from None
+            raise ParameterError(
+                f"Input {name} contains no usable number at {where}: {error}"
+            ) from None
     return numbers
 
 
+def _is_missing(value: Any) -> bool:
+    is_nan = isinstance(value, float) and value != value
+    return is_nan or value is None or value is getattr(sys.modules.get("pandas"), "NA", None)
+
+
 def _is_no_number(value: Any) -> bool:
-    return isinstance(value, (str, bytes, bytearray, np.timedelta64, np.datetime64)) or (
+    times = (date, time, timedelta, np.timedelta64, np.datetime64)
+    return isinstance(value, (str, bytes, bytearray, *times)) or (
         isinstance(value, Complex) and not isinstance(value, Real)
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -43,3 +44,22 @@ def check_names(fitted: Any, given: Array) -> None:
 def _listed(title: str, names: set[str]) -> str:
     shown = sorted(names)[:5] + ["..."] * (len(names) > 5)
     return f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in shown) if names else ""
+
+
+def in_order_of(wanted: list[Any], given: list[Any], name: str) -> slice | list[int]:
+    """Which of a frame of centres' columns stand for the rows' columns, in turn."""
+    named = all(isinstance(column, str) for column in (*wanted, *given))
+    same_set = set(wanted) == set(given)
+    if wanted == given or not (named or same_set):
+        return slice(None)
+    # Numbers in another order may be names, or a new frame's count of its columns.
+    if named and same_set and len(wanted) == len(given) == len(set(given)):
+        places = {column: at for at, column in enumerate(given)}
+        return [places[column] for column in wanted]
+    at, (ours, theirs) = next(
+        (at, pair) for at, pair in enumerate(zip_longest(given, wanted)) if pair[0] != pair[1]
+    )
+    raise ValueError(
+        f"The columns of {name} are not those of X: column {at} is {ours!r}, where X has "
+        f"{theirs!r}. Give them the same names, or pass {name} as an array to go by position."
+    )

@@ -150,7 +150,7 @@ class LocalEngine:
         return ruler.total_cost(labels, self.weights)
 
     def _mean_square(self, centers: Array, labels: Labels | None) -> float:
-        return self.squares(centers, labels) / (self.total_weight * self.data.rows.d)
+        return self.squares(centers, labels) / (self.total_weight * self.data.n_columns)
 
     def variance(self) -> float:
         if self._variance is None:
@@ -159,7 +159,7 @@ class LocalEngine:
 
     def variance_within(self, centers: Array, inertia: float) -> float:
         if self.strategy.p == 2 and not self.data.rows.unit:
-            return inertia / (self.total_weight * self.data.rows.d)
+            return inertia / (self.total_weight * self.data.n_columns)
         return self._mean_square(centers, self.labeller.search.labels)
 
     def sizes(self) -> Array:

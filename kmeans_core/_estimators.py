@@ -15,11 +15,16 @@ from ._functions import kmeans
 from ._input import Data, read_data
 from ._minibatch import first_means, fit_batches
 from ._model import DEFAULT, Model
-from ._options import FLAG, Options, RandomDraws
+from ._options import COUNT, FLAG, Options, RandomDraws, Rule
 from ._predict import label_rows
 from ._result import Clustering, Iteration
 from ._running_means import Batching, RunningMeans
 from ._types import Array, Doubles, Labels
+
+_WEIGHTS = Rule(
+    "an array of finite numbers of at least 0",
+    lambda v: v.ndim == 1 and v.dtype == np.float64 and ((v >= 0) & (v < np.inf)).all(),
+)
 
 
 class KMeans(Model):
@@ -101,7 +106,7 @@ class MiniBatchKMeans(Model):
     n_steps_: int
     _counts: Doubles
     _unchecked: int
-    _saved = (*Model._saved, "n_steps_", "_counts", "_unchecked")
+    _saved = Model._saved | {"n_steps_": COUNT, "_counts": _WEIGHTS, "_unchecked": COUNT}
 
     def __init__(
         self,
@@ -176,7 +181,8 @@ class MiniBatchKMeans(Model):
                 if not started:
                     means = first_means(data, self.n_clusters, options, batching, random)
                 elif len(getattr(self, "_counts", ())) == len(centers):
-                    means = RunningMeans(centers, self._counts, options, batching, self._unchecked)
+                    unchecked = getattr(self, "_unchecked", 0)
+                    means = RunningMeans(centers, self._counts, options, batching, unchecked)
                 else:  # the centres were given, and have seen no rows
                     means = RunningMeans(centers, np.zeros(len(centers)), options, batching)
                 means.label_and_add(data, random)

@@ -18,6 +18,7 @@ from ._lloyd import lloyd
 from ._options import N_CLUSTERS, Options, ParameterError, RandomDraws
 from ._predict import label_rows
 from ._refine import refine
+from ._resizing import unwatched
 from ._result import Clustering
 from ._seeding import start_centers
 from ._types import Array, Indices
@@ -59,7 +60,7 @@ def fit(data: Data, k: int, options: Options) -> Clustering:
         narrowed = narrow(data, options)
         if narrowed is None:
             return _fit_rows(data, int(k), options)
-        return narrowed.widen(_fit_rows(narrowed.data, int(k), narrowed.options), data.rows.d)
+        return narrowed.widen(_fit_rows(narrowed.data, int(k), narrowed.options(options)))
     except kernels.CostError as error:
         raise data.explain(error) from None
 
@@ -69,15 +70,19 @@ def _fit_rows(data: Data, k: int, options: Options) -> Clustering:
         sample = draw_sample(data, k, options, random)
         engine = LocalEngine(sample, k, options)
         start = partial(start_centers, engine, k, options, random)
-        result = plain = best_of_starts(engine, k, options, start, _same_groups)
+        plain, n_empty = best_of_starts(engine, k, options, start, _same_groups)
+        result = plain
         if options.refine and plain.stop_reason != "callback":
             result = refine(engine, plain, options, random)
         del engine, start
-    if sample is data:
-        return result
-    # A gain on the sample can be a loss on all the rows.
-    fits = [plain] if result.n_iter == plain.n_iter else [plain, result]
-    return min((_for_all_rows(data, fit, options) for fit in fits), key=lambda fit: fit.inertia)
+    if sample is not data:
+        if is_short_of_rows(plain, n_empty, options):
+            return go_on_with_all_rows(LocalEngine(data, k, options), plain, options)
+        # A gain on the sample can be a loss on all the rows.
+        fits = [plain] if result.n_iter == plain.n_iter else [plain, result]
+        result = min((_for_all_rows(data, fit, options) for fit in fits), key=lambda f: f.inertia)
+    warn_if_empty(plain, n_empty, options)
+    return result
 
 
 def _for_all_rows(data: Data, of_sample: Clustering, options: Options) -> Clustering:
@@ -86,6 +91,21 @@ def _for_all_rows(data: Data, of_sample: Clustering, options: Options) -> Cluste
     return replace(
         of_sample, labels=labeller.labels(), inertia=labeller.inertia(), stop_reason=reason
     )
+
+
+def is_short_of_rows(result: Clustering, n_empty: int, options: Options) -> bool:
+    """Whether a fit left clusters empty because it had too few distinct rows."""
+    early = result.stop_reason == "callback" or (
+        result.inertia and result.stop_reason == "max_iter"
+    )
+    return bool(n_empty) and options.empty == "relocate" and not early
+
+
+def go_on_with_all_rows(engine: Engine, of_sample: Clustering, options: Options) -> Clustering:
+    """Where a sample has too few distinct rows, the other rows fill the empty clusters."""
+    result = lloyd(engine, of_sample.centers.copy(), unwatched(options))
+    warn_if_empty(result, engine.n_empty, options)
+    return replace(result, n_iter=of_sample.n_iter + result.n_iter, history=of_sample.history)
 
 
 def draw_sample(data: Data, k: int, options: Options, random: np.random.RandomState) -> Data:
@@ -121,7 +141,8 @@ def best_of_starts(
     options: Options,
     start: Callable[[], Array],
     same_groups: Callable[[Clustering, Clustering], bool],
-) -> Clustering:
+) -> tuple[Clustering, int]:
+    """The best fit, and how many of its clusters are empty."""
     best, n_empty = None, 0
     for _ in range(count_starts(options)):
         engine.restart()
@@ -133,10 +154,14 @@ def best_of_starts(
             break
         del result  # or its labels would stay through the next start
     assert best is not None
+    return best, n_empty
+
+
+def warn_if_empty(result: Clustering, n_empty: int, options: Options) -> None:
     if n_empty and options.empty == "relocate":
-        early = best.inertia and best.stop_reason in ("max_iter", "callback")
-        warn_of_empty(k, n_empty, f"The fit stopped early ({best.stop_reason})." if early else "")
-    return best
+        early = result.inertia and result.stop_reason in ("max_iter", "callback")
+        cause = f"The fit stopped early ({result.stop_reason})." if early else ""
+        warn_of_empty(len(result.centers), n_empty, cause)
 
 
 def warn_of_empty(k: int, n_empty: int, cause: str = "") -> None:

@@ -77,7 +77,7 @@ def assign(
 
         return _dask.assign(X, centers, return_distances, out, parsed)
     data = read_data(X, parsed)
-    centers = read_centers(centers, data.rows.d, parsed)
+    centers = read_centers(centers, data.d, data.columns, parsed)
     if out is None and not return_distances:
         return nearest(data, centers, parsed)
     labels, distances = out if isinstance(out, tuple) and return_distances else (out, None)

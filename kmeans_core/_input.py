@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,13 +21,26 @@ from ._arrays import (
     place,
     read_table,
     refusal,
+    widened,
 )
 from ._backend import kernels, thread_count
+from ._columns import in_order_of
 from ._options import Options
 from ._types import Array, Doubles, Indices
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 NO_DIRECTION = "metric='cosine' needs a row of positive weight that is not all zero."
+
+
+class Shape(Protocol):
+    """What centres must fit in rows, be they here or on workers."""
+
+    @property
+    def d(self) -> int: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def columns(self) -> Any: ...
 
 
 @dataclass(slots=True)
@@ -39,6 +53,16 @@ class Data:
     weights: Doubles | None = None
     zero_rows: Indices | None = None  # for cosine: the rows that have no direction
     first_row: int | None = None  # where the rows begin, if they are one chunk of a collection
+    left_out: int = 0  # columns of zeros that the caller's rows have besides these
+
+    @property
+    def d(self) -> int:
+        return self.rows.d
+
+    @property
+    def n_columns(self) -> int:
+        """The width of the caller's rows."""
+        return self.rows.d + self.left_out
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -57,10 +81,10 @@ class Data:
     def for_caller(self) -> Any:
         """The rows for a function of the caller's, which cannot change them through this."""
         if self.rows.stored_indices is not None:
-            return self.source[self.rows.stored_indices]
+            return widened(self.source[self.rows.stored_indices])
         if self.rows.sparse:
             return self.source.copy()
-        view = self.source.view()
+        view = widened(self.source).view()
         view.flags.writeable = False
         return view
 
@@ -111,22 +135,17 @@ def non_finite(source: Any, name: str, columns: Any = None, offset: int = 0) -> 
     for first in range(0, source.shape[0], step):
         block = source[first : first + step]
         if isinstance(block, np.ndarray):
+            block = widened(block)
             rows, places = np.nonzero(~np.isfinite(block))
         else:
-            block = block.tocoo()
-            rows, places = (axis[~np.isfinite(block.data)] for axis in (block.row, block.col))
+            stored = block.tocoo()
+            rows, places = (axis[~np.isfinite(stored.data)] for axis in (stored.row, stored.col))
         if len(rows):
             row, column = first + int(rows[0]), int(places[0])
-            what = "NaN (a missing value)" if np.isnan(source[row, column]) else "infinity"
+            what = "NaN (a missing value)" if np.isnan(block[row - first, column]) else "infinity"
             row += offset
             return ValueError(f"Input {name} contains {what} at {place(row, column, columns)}.")
     return None
-
-
-def read_array(X: Any, name: str) -> Array:
-    """A dense, non-empty 2-D array that the kernels can read."""
-    array: Array = X if is_ready(X) else read_table(X, name)[0]
-    return array
 
 
 def _read_sparse(X: Any, name: str) -> Data:
@@ -159,7 +178,7 @@ def _read_sparse(X: Any, name: str) -> Data:
     return Data(kernels.Rows(values, np.ascontiguousarray(columns, np.int32), starts, d), X)
 
 
-def _read_rows(X: Any, name: str) -> Data:
+def _read_rows(X: Any, name: str, may_be_sparse: bool) -> Data:
     if name == "X" and is_dask(X):
         raise ValueError(
             "X is a Dask collection, and this call would load all of it into memory. kmeans, "
@@ -168,14 +187,20 @@ def _read_rows(X: Any, name: str) -> Data:
         )
     if is_sparse(X):
         return _read_sparse(X, name)
-    if is_a(X, "pandas", "DataFrame") and X.size >= 1000 and _has_sparse_columns(X):
+    if may_be_sparse and is_a(X, "pandas", "DataFrame") and _has_sparse_columns(X):
         return replace(_read_sparse(X.sparse.to_coo(), name), columns=X.columns.tolist())
     array, columns = read_table(X, name)
     return Data(kernels.Rows(array), array, columns)
 
 
 def _has_sparse_columns(frame: Any) -> bool:
-    return all(is_a(t, "pandas", "SparseDtype") and t.fill_value == 0 for t in set(frame.dtypes))
+    return bool(frame.size) and all(
+        is_a(dtype, "pandas", "SparseDtype")
+        and dtype.kind in "biuf"
+        and dtype.fill_value is not sys.modules["pandas"].NA
+        and dtype.fill_value == 0
+        for dtype in frame.dtypes.to_numpy()
+    )
 
 
 def read_weights(
@@ -185,7 +210,7 @@ def read_weights(
     given = as_array(sample_weight, "sample_weight")
     if given.shape not in ((), (n,)):
         raise ValueError(f"sample_weight.shape == {given.shape}, expected {(n,)}.")
-    column = as_numbers(given.reshape(-1, 1), "sample_weight")
+    column = widened(as_numbers(given.reshape(-1, 1), "sample_weight"))
     if given.ndim == 0:
         column = np.broadcast_to(column, (n, 1))
     if column.dtype != _FLOAT64 or not column.flags.c_contiguous:
@@ -210,11 +235,14 @@ def check_heaviest(heaviest: float) -> None:
         raise ValueError(f"The largest sample_weight, {heaviest}, is outside 1e-100 to 1e100.")
 
 
-def read_data(X: Any, options: Options, sample_weight: Any = None, name: str = "X") -> Data:
+def read_data(
+    X: Any, options: Options, sample_weight: Any = None, name: str = "X", *, dense: bool = False
+) -> Data:
+    """With `dense`, as under a metric that needs it, a frame's sparse columns are filled in."""
     if is_ready(X):
         data = Data(kernels.Rows(X), X)
     else:
-        data = _read_rows(X, name)
+        data = _read_rows(X, name, options.power == 2 and not dense)
         if data.rows.sparse and options.power != 2:
             raise ValueError(
                 f"Sparse input supports the euclidean and cosine metrics, not {options.metric!r}."
@@ -233,14 +261,21 @@ def standardized(data: Data, mean: Doubles, scale: Doubles, options: Options) ->
     if data.rows.sparse:
         raise ValueError("This model standardizes its input, which would make sparse X dense.")
     with np.errstate(over="ignore"):
-        values = np.subtract(data.source, mean, dtype=np.float64)
+        values = np.subtract(widened(data.source), mean, dtype=np.float64)
         values /= scale
     return replace(read_data(values, options), columns=data.columns, weights=data.weights)
 
 
-def read_centers(centers: Any, d: int | None, options: Options, name: str = "centers") -> Array:
-    """Centres as given, for data of d columns."""
-    array: Array = centers if is_ready(centers) else read_array(centers, name)
+def read_centers(
+    centers: Any, d: int | None, columns: Any, options: Options, name: str = "centers"
+) -> Array:
+    """Centres for rows of d columns. If both are frames, their columns are matched by name."""
+    array: Array = centers
+    if not is_ready(centers):
+        array, own_columns = read_table(centers, name)
+        array = widened(array)
+        if columns is not None and own_columns is not None:
+            array = array[:, in_order_of(list(columns), own_columns, name)]
     if d is not None and array.shape[1] != d:
         raise ValueError(
             f"The shape of {name} {array.shape} does not match the number of features of the "
@@ -252,11 +287,9 @@ def read_centers(centers: Any, d: int | None, options: Options, name: str = "cen
     return array
 
 
-def read_start(
-    init: Any, k: int, d: int, dtype: np.dtype[Any], options: Options, name: str = "init"
-) -> Array:
+def read_start(init: Any, k: int, rows: Shape, options: Options, name: str = "init") -> Array:
     """A copy of the starting centres, in the dtype of the result."""
-    centers = read_centers(init, d, options, name)
+    centers, dtype = read_centers(init, rows.d, rows.columns, options, name), rows.dtype
     if len(centers) != k:
         raise ValueError(
             f"The shape of init {centers.shape} does not match the number of clusters {k}."

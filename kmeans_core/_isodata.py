@@ -9,7 +9,7 @@ from ._engine import LocalEngine
 from ._fit import check_n_clusters
 from ._input import Data
 from ._model import DEFAULT, Model
-from ._options import NON_NEGATIVE, Options, RandomDraws, integer
+from ._options import AMOUNT, COUNT, NON_NEGATIVE, Options, RandomDraws, integer
 from ._result import Clustering
 from ._split_merge import isodata, prepare
 
@@ -44,7 +44,7 @@ class ISODATA(Model):
     max_merges: int | None
     max_rounds: int
 
-    _saved = (*Model._saved, "min_size_", "max_std_", "min_distance_")
+    _saved = Model._saved | {"min_size_": COUNT, "max_std_": AMOUNT, "min_distance_": AMOUNT}
 
     def __init__(
         self,

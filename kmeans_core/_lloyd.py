@@ -7,7 +7,7 @@ import numpy as np
 from ._engine import Engine
 from ._options import Options
 from ._progress import steps
-from ._result import Clustering, Iteration, StopReason
+from ._result import Clustering, Iteration, StopReason, snapshot
 from ._types import Array
 
 
@@ -92,7 +92,7 @@ class _Watcher:
     def see(self, iteration: int, centers: Array, moved: int) -> StopReason | None:
         options = self._options
         before, self._inertia = self._inertia, self._engine.inertia()
-        state = Iteration(iteration, centers.copy(), self._inertia, moved)
+        state = snapshot(iteration, centers, self._inertia, moved)
         if options.history:
             self.history.append(state)
         if options.callback and options.callback(state):

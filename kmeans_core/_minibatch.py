@@ -22,7 +22,7 @@ from ._options import Options, RandomDraws
 from ._predict import label_rows
 from ._progress import steps
 from ._refine import refine
-from ._result import Clustering, Iteration, StopReason
+from ._result import Clustering, Iteration, StopReason, snapshot
 from ._running_means import Batch, Batching, Random, RunningMeans, draw_rows
 from ._seeding import plusplus_rows, start_centers
 from ._strategy import Strategy
@@ -131,7 +131,7 @@ def _train(
         cost = search.label_batch(means.centers, batch, costs)
         if options.history or options.callback:
             inertia = float(costs.max()) if strategy.p == math.inf else cost * to_inertia
-            state = Iteration(step, means.centers.astype(data.dtype), inertia, size)
+            state = snapshot(step, means.centers.astype(data.dtype), inertia, size)
             history += [state] * bool(options.history)
             if options.callback and options.callback(state):
                 reason = "callback"

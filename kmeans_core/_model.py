@@ -6,13 +6,13 @@ import os
 from dataclasses import fields
 from functools import lru_cache
 from inspect import cleandoc, signature
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
 
 from ._arrays import is_dask
 from ._columns import check_names, feature_names
 from ._fit import warn
 from ._input import Data, read_centers, read_data, read_start, standardized
-from ._options import Options
+from ._options import AMOUNT, COUNT, Options, Rule, one_of
 from ._predict import all_distances, nearest, total_cost
 from ._result import Clustering, Iteration, StopReason
 from ._sklearn import NotFittedError, Parent
@@ -58,8 +58,13 @@ class Model(Parent):
     _kind: ClassVar[str]
     _parameters: ClassVar[tuple[str, ...]]
     _option_names: ClassVar[tuple[str, ...]]
-    # The fitted numbers, strings and arrays that `save` keeps where the model has them.
-    _saved: ClassVar[tuple[str, ...]] = ("inertia_", "n_iter_", "stop_reason_")
+    # The fitted numbers, strings and arrays that `save` keeps where the model has them, and what
+    # `load` asks of each.
+    _saved: ClassVar[dict[str, Rule]] = {
+        "inertia_": AMOUNT,
+        "n_iter_": COUNT,
+        "stop_reason_": one_of(*get_args(StopReason)),
+    }
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -140,12 +145,16 @@ class Model(Parent):
                 "appropriate arguments before using this estimator."
             )
         options = _measuring(self.metric, self.p, self.n_threads)
-        return read_centers(self.cluster_centers_, None, options, "cluster_centers_"), options
+        names = vars(self).get("feature_names_in_")
+        return read_centers(
+            self.cluster_centers_, None, names, options, "cluster_centers_"
+        ), options
 
     def _read(self, X: Any, sample_weight: Any = None) -> tuple[Data, Array, Options]:
         """New rows, checked against those of the fit, with what `_measure` returns."""
         centers, options = self._measure()
-        data = read_data(X, options if self.scaling_ is None else DEFAULT, sample_weight)
+        scaled = self.scaling_ is not None
+        data = read_data(X, DEFAULT if scaled else options, sample_weight, dense=scaled)
         self._check_columns(data.columns, data.rows.d, centers.shape[1])
         if self.scaling_ is not None:
             data = standardized(data, *self.scaling_, options)
@@ -182,11 +191,11 @@ class Model(Parent):
     def from_centers(cls, centers: Any, **options: Any) -> Self:
         """A model that predicts with a copy of these centres, and a frame's column names."""
         given = read_data(centers, DEFAULT, name="centers")
-        k, d = given.rows.n, given.rows.d
+        k = given.rows.n
         model = cls(**{"n_clusters": k, **options})
         if model.n_clusters != k:
             raise ValueError(f"There are {k} centers, but n_clusters={model.n_clusters!r}.")
-        copy = read_start(given.source, k, d, given.dtype, model._options(), "centers")
+        copy = read_start(centers, k, given, model._options(), "centers")
         model._set_centers(copy, feature_names(given.columns))
         return model
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -34,7 +35,9 @@ class Rule(NamedTuple):
     def check(self, name: str, value: Any) -> Any:
         """The value to compute with."""
         if not self.holds(value):
-            raise ParameterError(f"The {name!r} parameter must be {self.wanted}. Got {value!r}.")
+            too_large = isinstance(value, int) and not _is_real(value)
+            got = "an integer too large for a float" if too_large else repr(value)
+            raise ParameterError(f"The {name!r} parameter must be {self.wanted}. Got {got}.")
         return plain(value)
 
     def or_else(self, other: str | None) -> Rule:
@@ -47,12 +50,20 @@ class Rule(NamedTuple):
 def integer(least: int, most: float = math.inf) -> Rule:
     wanted = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
     return Rule(
-        f"an integer {wanted}", lambda v: isinstance(v, (int, np.integer)) and least <= v <= most
+        f"an integer {wanted}",
+        lambda v: isinstance(v, (int, np.integer)) and _is_real(v) and least <= v <= most,
     )
 
 
 def _is_real(value: Any) -> bool:
-    return isinstance(value, (float, int, np.floating, np.integer))
+    """Python's integers have no limit, but arithmetic with floats needs one."""
+    if isinstance(value, int):
+        return abs(value) <= sys.float_info.max
+    return isinstance(value, (float, np.floating, np.integer))
+
+
+def is_generator(value: Any) -> bool:
+    return value is np.random or isinstance(value, (np.random.RandomState, np.random.Generator))
 
 
 def one_of(*choices: str) -> Rule:
@@ -61,10 +72,11 @@ def one_of(*choices: str) -> Rule:
     )
 
 
-_COUNT = integer(0)
+COUNT = integer(0)
 FLAG = Rule("True or False", lambda v: isinstance(v, (bool, np.bool_)))
-LEVEL = Rule("True, False or an integer of at least 0", lambda v: FLAG.holds(v) or _COUNT.holds(v))
-NON_NEGATIVE = Rule("a finite number of at least 0", lambda v: _is_real(v) and 0 <= v < math.inf)
+LEVEL = Rule("True, False or an integer of at least 0", lambda v: FLAG.holds(v) or COUNT.holds(v))
+AMOUNT = Rule("a number of at least 0", lambda v: _is_real(v) and v >= 0)
+NON_NEGATIVE = Rule("a finite number of at least 0", lambda v: AMOUNT.holds(v) and math.isfinite(v))
 N_CLUSTERS = integer(1, MOST_CLUSTERS)
 _SEED = integer(0, 2**32 - 1)
 NAMED_INITS = one_of("k-means++", "k-means||", "random")
@@ -81,8 +93,8 @@ _POWER = Rule(
     lambda v: _is_real(v) and v >= 1,
 )
 _RANDOM_STATE = Rule(
-    f"{_SEED.wanted}, a numpy.random.RandomState or None",
-    lambda v: _SEED.holds(v) or v is None or v is np.random or isinstance(v, np.random.RandomState),
+    f"{_SEED.wanted}, a numpy.random.RandomState or Generator, or None",
+    lambda v: _SEED.holds(v) or v is None or is_generator(v),
 )
 _POWER_OF = {"euclidean": 2.0, "manhattan": 1.0, "cosine": 2.0}
 
@@ -200,6 +212,8 @@ class RandomDraws:
             return self._borrowed
         if isinstance(self._seed, np.random.RandomState):
             return self._seed
+        if isinstance(self._seed, np.random.Generator):
+            return np.random.RandomState(self._seed.bit_generator)  # which both advance
         return np.random.mtrand._rand
 
     def __exit__(self, *_: object) -> None:

@@ -109,7 +109,7 @@ def _pick(mass: Mass, wanted: dict[int, Doubles], part: Part) -> tuple[Indices, 
 
 
 def draw_candidates(
-    ask: Ask, k: int, random: np.random.RandomState, verbose: int
+    ask: Ask, k: int, random: np.random.RandomState, verbose: int, left_out: int = 0
 ) -> tuple[Array, Doubles]:
     """Distinct rows that stand for the data, and the weight that each stands for.
 
@@ -129,7 +129,7 @@ def draw_candidates(
 
     add_batch(1)
     # Few clusters still need a fair picture of the data, which is cheap unless rows are wide.
-    draws = max(k, min(64, 2**18 // batches[0].shape[1]))
+    draws = max(k, min(64, 2**18 // (batches[0].shape[1] + left_out)))
     more = all(add_batch(draws) for _ in steps(range(ROUNDS), "Seeding", verbose))
     # Where a few far rows take most draws of a round, the rounds have found too few.
     while more and len(seen) < 3 * k:

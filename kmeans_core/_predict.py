@@ -34,6 +34,7 @@ def nearest(
         labels = np.empty(rows.n, dtype=np.int32)
     # Setting up a screen costs about as much as measuring four rows, plus a fixed price.
     few = (rows.n - 4) * len(centers) * (rows.d + 24) < 20_000 and data.zero_rows is None
+    few &= distances is None or not rows.sparse  # the ruler measures those in a way of its own
     if not (few and _nearest_directly(rows, centers, p, labels, distances)):
         try:
             labeller = label_rows(data, centers, options, labels)
@@ -54,7 +55,7 @@ def _nearest_directly(
     done = kernels.nearest_directly(rows, targets, p, labels, costs)
     if done and rows.unit and costs is not None:
         costs /= 2  # see Labeller.inertia
-    return done
+    return bool(done)
 
 
 def total_cost(data: Data, centers: Array, options: Options) -> float:

@@ -11,6 +11,7 @@ def steps(rounds: range, name: str, verbose: int) -> Iterable[int]:
     """The rounds themselves, reported as they pass if `verbose`."""
     if not verbose:
         return rounds
+    rounds = rounds[: sys.maxsize]  # a longer range has no len()
     if find_spec("tqdm") is None:
         return _with_lines(rounds, name)
     from tqdm.auto import tqdm

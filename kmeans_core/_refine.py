@@ -22,7 +22,7 @@ from ._optimal import is_solvable, optimal_centers
 from ._options import Options
 from ._progress import steps
 from ._resizing import unwatched
-from ._result import Clustering, Iteration, StopReason
+from ._result import Clustering, StopReason, snapshot
 from ._types import Array, Doubles
 
 # The halves of a split cluster start this share of the way to one of its rows, and get this many
@@ -99,7 +99,7 @@ class _Search:
             if self.engine.weights is not None:
                 moved &= self.engine.weights > 0
             n_moved = int(np.count_nonzero(moved))
-            state = Iteration(self.best.n_iter + 1, found.centers.copy(), found.inertia, n_moved)
+            state = snapshot(self.best.n_iter + 1, found.centers, found.inertia, n_moved)
             if options.history:
                 self._history.append(state)
             self._stopped = bool(options.callback and options.callback(state))

@@ -79,7 +79,9 @@ def grow(engine: LocalEngine, options: Options) -> Iterator[Clustering]:
 
 def _is_too_small(data: Data) -> bool:
     """Whether the values differ by so little that the gain of every cut underflows."""
-    return not data.rows.unit and 0 < float(data.source.max()) - float(data.source.min()) < 1e-150
+    if data.rows.unit or data.source.dtype != np.float64:
+        return False
+    return 0 < float(data.source.max()) - float(data.source.min()) < 1e-150
 
 
 def shrink(engine: LocalEngine, centers: Array, options: Options) -> Iterator[Clustering]:

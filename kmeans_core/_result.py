@@ -20,6 +20,13 @@ class Iteration(NamedTuple):
     n_moved: int
 
 
+def snapshot(iteration: int, centers: Array, inertia: float, n_moved: int) -> Iteration:
+    """With a read-only copy of the centres, since the callback and the history share it."""
+    frozen = centers.copy()
+    frozen.flags.writeable = False
+    return Iteration(iteration, frozen, inertia, n_moved)
+
+
 @dataclass(frozen=True, eq=False)
 class Clustering:
     """Centres, each row's nearest centre, and the total cost of those labels."""

@@ -31,9 +31,10 @@ class Scan:
         self._grow()
         scores, reviewed = self._scores(self._top), set[int]()
         if not scores:
+            sampled = "'s sample of max_samples rows" * bool(self._options.max_samples)
             raise ValueError(
-                f"X has too few distinct rows with weight to score k={self._ks.start} by this "
-                f"criterion (n_samples={self._judge.n})."
+                f"X{sampled} has too few distinct rows with weight to score "
+                f"k={self._ks.start} by this criterion (n_samples={self._judge.n})."
             )
         while (best := _leader(scores)) not in reviewed and len(reviewed) < _MOST_REVIEWS:
             reviewed.add(best)

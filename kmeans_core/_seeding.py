@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,7 +25,9 @@ def start_centers(
     if isinstance(init, str):
         if init == "k-means||":
             part = Part(data, engine.weights, options)
-            return parallel_centers(lambda question: [question(part)], k, options, random)
+            return parallel_centers(
+                lambda question: [question(part)], k, options, random, data.left_out
+            )
         if init == "random":
             chosen = _random_rows(data.rows.n, k, engine.weights, random)
         else:
@@ -32,16 +35,19 @@ def start_centers(
         return data.as_centers(chosen)
     if callable(init):
         init = init(data.for_caller(), k, random_state=random)
-    return read_start(init, k, data.rows.d, data.dtype, options)
+    return read_start(init, k, data, options)
 
 
-def parallel_centers(ask: Ask, k: int, options: Options, random: np.random.RandomState) -> Array:
+def parallel_centers(
+    ask: Ask, k: int, options: Options, random: np.random.RandomState, left_out: int = 0
+) -> Array:
     """k-means||: a few passes draw weighted candidates, and a small fit reduces them to k."""
-    candidates, shares = draw_candidates(ask, k, random, options.verbose)
+    candidates, shares = draw_candidates(ask, k, random, options.verbose, left_out)
     if len(candidates) <= k:
         return candidates[np.arange(k) % len(candidates)]
     small = Options(metric=options.metric, p=options.p, n_threads=options.n_threads, max_iter=20)
-    engine = LocalEngine(read_data(candidates, small, shares / shares.max()), k, small)
+    data = replace(read_data(candidates, small, shares / shares.max()), left_out=left_out)
+    engine = LocalEngine(data, k, small)
     fits = []
     for _ in range(3 if k <= 200 else 1):  # luck matters with few clusters, and is cheap to retry
         engine.restart()

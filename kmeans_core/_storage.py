@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import zipfile
 import zlib
@@ -10,11 +11,12 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from ._files import replacing
-from ._input import read_array
+from ._input import read_centers
 from ._model import Model
-from ._options import plain
+from ._options import N_CLUSTERS, Options, is_generator, plain
 from ._types import Array
 
 FORMAT, VERSION = "kmeans-core model", 1
@@ -22,7 +24,7 @@ _KINDS = ("KMeans", "MiniBatchKMeans", "ISODATA")
 # What zipfile, NumPy, json and the model's own checks raise for bytes that are no model.
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, TypeError,
-    LookupError, AttributeError, SyntaxError,
+    LookupError, AttributeError, SyntaxError, OverflowError,
 )  # fmt: skip
 
 
@@ -33,14 +35,16 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     options = {name: getattr(model, name) for name in model._parameters}
     # Code and generators are not data, and the centres no longer depend on them.
     options = {name: value for name, value in options.items() if _is_data(value)}
+    names = getattr(model, "feature_names_in_", None)
     if not isinstance(options.get("init", ""), str):
-        arrays["init"] = read_array(options.pop("init"), "init")
+        arrays["init"] = read_centers(options.pop("init"), None, names, Options(), "init")
     fitted = {
         name.strip("_"): getattr(model, name) for name in model._saved if hasattr(model, name)
     }
     for name in [name for name, value in fitted.items() if isinstance(value, np.ndarray)]:
         arrays[name] = fitted.pop(name)
-    names = getattr(model, "feature_names_in_", None)
+    if "counts" in arrays and len(arrays["counts"]) != len(arrays["centers"]):
+        del arrays["counts"]  # those of centres that the user has since replaced
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -58,7 +62,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def _is_data(value: Any) -> bool:
-    return not (callable(value) or value is np.random or isinstance(value, np.random.RandomState))
+    return not (callable(value) or is_generator(value))
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -66,9 +70,8 @@ def load(path: str | os.PathLike[str]) -> Model:
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                # NumPy may stop short of a member's end, where its checksum is compared.
-                if archive.zip is not None and (member := archive.zip.testzip()):
-                    raise ValueError(f"the checksum of {member} is wrong")
+                assert archive.zip is not None
+                _check_members(archive.zip)
                 header = json.loads(archive["header"].item()) if "header" in archive else {}
                 if header.get("format") != FORMAT:
                     raise ValueError("it has no kmeans-core header")
@@ -84,12 +87,29 @@ def load(path: str | os.PathLike[str]) -> Model:
     )
 
 
+def _check_members(archive: zipfile.ZipFile) -> None:
+    # NumPy may stop short of a member's end, where its checksum is compared.
+    if damaged := archive.testzip():
+        raise ValueError(f"the checksum of {damaged} is wrong")
+    # And it allocates what an array's header declares before it reads the values.
+    for member in archive.infolist():
+        if member.filename.endswith(".npy"):
+            with archive.open(member) as file:
+                is_first = npy.read_magic(file) == (1, 0)
+                read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+                shape, _, dtype = read(file)
+                size = -file.tell() + file.seek(0, os.SEEK_END)
+            if not dtype.hasobject and math.prod(shape) * dtype.itemsize != size:
+                raise ValueError(f"{member.filename} declares the shape {shape}, in {size} bytes")
+
+
 def _build(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     if header["class"] not in _KINDS:
         raise ValueError(f"its class is {header['class']!r}")
     kind: type[Model] = getattr(import_module(__package__), header["class"])
     options = dict(header["options"])
-    n_clusters = options.pop("n_clusters")  # not always the number of centres
+    # This is not always the number of centres.
+    n_clusters = N_CLUSTERS.check("n_clusters", options.pop("n_clusters"))
     if "init" in arrays:
         options["init"] = arrays["init"]
     model = kind.from_centers(arrays["centers"], **options)
@@ -106,7 +126,9 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         if not scale.all():
             raise ValueError("scaling_ has a scale of zero.")
     fitted = {**header["fitted"], **arrays}
-    for name in kind._saved:
-        if name.strip("_") in fitted:
-            setattr(model, name, fitted[name.strip("_")])
+    for attribute, rule in kind._saved.items():
+        if (name := attribute.strip("_")) in fitted:
+            setattr(model, attribute, rule.check(name, fitted[name]))
+    if "counts" in fitted and len(fitted["counts"]) not in (len(arrays["centers"]), n_clusters):
+        raise ValueError(f"it has {len(fitted['counts'])} counts for {n_clusters} clusters")
     return model

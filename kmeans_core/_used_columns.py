@@ -12,8 +12,8 @@ import numpy as np
 
 from ._input import Data, read_data
 from ._options import Options
-from ._result import Clustering
-from ._types import Indices
+from ._result import Clustering, Iteration, snapshot
+from ._types import Array, Indices
 
 # The reference distance adds column j to partial sum j % 8. Columns keep that remainder, and
 # their order within it, so every cost keeps its bits and `predict` agrees with the fit.
@@ -22,14 +22,25 @@ _PARTIAL_SUMS = 8
 
 class Narrowed(NamedTuple):
     data: Data
-    options: Options
     used: Indices  # the columns that hold values,
     places: Indices  # and where they stand in `data`
 
-    def widen(self, result: Clustering, d: int) -> Clustering:
-        centers = np.zeros((len(result.centers), d), dtype=result.centers.dtype)
-        centers[:, self.used] = result.centers[:, self.places]
-        return replace(result, centers=centers)
+    def options(self, options: Options) -> Options:
+        if (callback := options.callback) is None:
+            return options
+        return replace(options, callback=lambda state: callback(self._wide_state(state)))
+
+    def widen(self, result: Clustering) -> Clustering:
+        history = result.history and tuple(map(self._wide_state, result.history))
+        return replace(result, centers=self._wide(result.centers), history=history)
+
+    def _wide_state(self, state: Iteration) -> Iteration:
+        return snapshot(state.iteration, self._wide(state.centers), state.inertia, state.n_moved)
+
+    def _wide(self, centers: Array) -> Array:
+        wide = np.zeros((len(centers), self.data.n_columns), dtype=centers.dtype)
+        wide[:, self.used] = centers[:, self.places]
+        return wide
 
 
 def narrow(data: Data, options: Options) -> Narrowed | None:
@@ -37,7 +48,7 @@ def narrow(data: Data, options: Options) -> Narrowed | None:
     X, d = data.source, data.rows.d
     if not data.rows.sparse or d < 4096 or data.rows.stored_indices is not None:
         return None
-    if options.history or options.callback or options.refine or not isinstance(options.init, str):
+    if options.refine or not isinstance(options.init, str):
         return None
     is_used = np.zeros((-(-d // _PARTIAL_SUMS), _PARTIAL_SUMS), dtype=bool)
     is_used.ravel()[X.indices] = True
@@ -46,10 +57,8 @@ def narrow(data: Data, options: Options) -> Narrowed | None:
     ranks = is_used.cumsum(axis=0, dtype=np.int32)
     width = _PARTIAL_SUMS * max(1, int(ranks[-1].max()))
     place_of = ((ranks - 1) * _PARTIAL_SUMS + np.arange(_PARTIAL_SUMS, dtype=np.int32)).ravel()
+    if width >= d:  # all the used columns may share one remainder
+        return None
     narrowed = type(X)((X.data, place_of[X.indices], X.indptr), shape=(X.shape[0], width))
-    # `tol` scales with the mean variance of all d columns.
-    tol = options.tol * width / d if options.stop == "shift" else options.tol
-    used = np.flatnonzero(is_used)
-    return Narrowed(
-        read_data(narrowed, options, data.weights), replace(options, tol=tol), used, place_of[used]
-    )
+    used, narrow_data = np.flatnonzero(is_used), read_data(narrowed, options, data.weights)
+    return Narrowed(replace(narrow_data, left_out=d - width), used, place_of[used])

@@ -666,3 +666,17 @@ def test_a_killed_worker_does_not_change_the_answer(own_client, X):
     assert_same(result, local)
     assert [s.n_moved for s in result.history] == [s.n_moved for s in local.history]
     assert_workers_empty(client)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_rows_that_a_sample_misses_fill_its_empty_clusters():
+    X = da.from_array(np.r_[np.zeros(9999), 1][:, None], chunks=3000)
+    result = kmeans(X, 2, max_samples=512, random_state=0)
+    assert (result.inertia, np.bincount(result.labels.compute()).tolist()) == (0, [9999, 1])
+
+
+def test_a_frame_of_centres_is_matched_by_name():
+    X = dd.from_pandas(pd.DataFrame({"a": [0.0, 1, 9, 10], "b": [20.0, 21, 1, 2]}), npartitions=2)
+    centers = pd.DataFrame({"b": [20.0, 1], "a": [0.0, 9]})
+    for labels in assign(X, centers), kmeans(X, 2, init=centers).labels:
+        assert labels.compute().tolist() == [0, 0, 1, 1]

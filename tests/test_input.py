@@ -5,6 +5,7 @@ from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,10 +15,10 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 from reference import LAYOUTS
 
-from kmeans_core import KMeans, MiniBatchKMeans, assign, kmeans, kmeans_plusplus
+from kmeans_core import ISODATA, KMeans, MiniBatchKMeans, assign, kmeans, kmeans_plusplus, load
 
 NAMES = ["a", "b", "c"]
-# Small frames take a shortcut, so both sizes are tried.
+# A tall frame is copied in another layout, so both sizes are tried.
 sizes = pytest.mark.parametrize("n", [20, 5000])
 
 
@@ -88,6 +89,18 @@ CONTAINERS = {
     "polars": lambda X: pl.DataFrame(X, NAMES),
     "mixed polars": lambda X: pl.DataFrame(X, NAMES).cast({"a": pl.UInt8, "b": pl.Decimal(9, 2)}),
     "polars vectors": lambda X: pl.Series(X),
+    "polars lists": lambda X: pl.Series(X.tolist()),
+    "polars frame of vectors": lambda X: pl.DataFrame({"vectors": X}),
+    "polars 128 bits": lambda X: pl.DataFrame(X, NAMES).cast(pl.Int128),
+    "pandas lists": lambda X: pd.Series(X.tolist()),
+    "pandas frame of vectors": lambda X: pd.DataFrame({"vectors": list(X)}),
+    "Arrow lists": lambda X: pa.array([[7.0], *X.tolist()])[1:],
+    "Arrow vectors in chunks": lambda X: pa.chunked_array(
+        [X[:2].tolist(), X[2:].tolist()], pa.list_(pa.float64(), 3)
+    ),
+    "Arrow dictionaries": lambda X: pa.table([pa.array(c).dictionary_encode() for c in X.T], NAMES),
+    "bfloat16": lambda X: X.astype(ml_dtypes.bfloat16),
+    "rows of bfloat16": lambda X: list(X.astype(ml_dtypes.bfloat16)),
     "Arrow table": lambda X: pa.table(dict(zip(NAMES, X.T, strict=True))),
 }
 
@@ -136,11 +149,44 @@ def test_wide_frames(rng, library, first):
 def test_no_copy_is_made_where_the_values_can_be_read(name, dtype):
     X = np.ones((10_000, 200), dtype)
     held = VIEWS[name](X)
+    assert peak_memory(lambda: assign(held, X[:2], n_threads=1)) < X.nbytes / 4
+
+
+def peak_memory(call):
     tracemalloc.start()
-    assign(held, X[:2], n_threads=1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 4
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("library", ["ml_dtypes", "torch", "torch with a gradient"])
+def test_bfloat16_and_tensors_are_read_in_place(rng, library):
+    held = rng.normal(size=(4000, 200)).astype(ml_dtypes.bfloat16)
+    X = held.astype(np.float64)
+    if library != "ml_dtypes":
+        torch = pytest.importorskip("torch")
+        held = torch.tensor(X).to(torch.bfloat16 if library == "torch" else torch.float64)
+        held.requires_grad_("gradient" in library)
+    assert peak_memory(lambda: assign(held, X[:2], n_threads=1)) < X.size / 2
+    for init in "k-means++", held[:5], list(held[:5]), lambda rows, k, random_state: rows[:k] + 0:
+        model = KMeans(5, init=init, n_init=1, random_state=0, max_iter=3)
+        found = model.fit(held, sample_weight=abs(held[:, 0])).cluster_centers_
+        assert_array_equal(found, model.fit(X, sample_weight=abs(X[:, 0])).cluster_centers_)
+    model.scaling_ = X[0], X[1] ** 2 + 1
+    assert_array_equal(model.predict(held), model.predict(X))
+
+
+@pytest.mark.parametrize("n", [200, 600])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_a_sparse_frame_works_at_any_size(rng, n, metric):
+    X = rng.integers(3, size=(n, 4)) * 1.0
+    held = pd.DataFrame(X).astype(pd.SparseDtype(float, 0))
+    model = KMeans(3, metric=metric, init=X[:3]).fit(held)
+    assert_array_equal(model.labels_, kmeans(X, 3, metric=metric, init=X[:3]).labels)
+    model.scaling_ = np.ones(4), np.ones(4)
+    assert_array_equal(model.predict(held), model.predict(X))
 
 
 def with_cell(X, value):
@@ -155,6 +201,10 @@ def masked(X):
 
 def column(X, value):
     return [row[1] for row in with_cell(X, value)]
+
+
+def integer_category(X):
+    return pd.Categorical(column(X.astype(int), None))
 
 
 MISSING = {
@@ -172,6 +222,12 @@ MISSING = {
     "pandas boolean": lambda X: frame(with_cell(X % 2, None), b="boolean"),
     "pandas Arrow": lambda X: frame(with_cell(X, None), b="int64[pyarrow]"),
     "pandas category": lambda X: frame(with_cell(X, None), b="category"),
+    "pandas integer category": lambda X: frame(X.astype(int)).assign(b=integer_category(X)),
+    "Arrow dictionary": lambda X: pa.table(frame(X.astype(int)).assign(b=integer_category(X))),
+    "pandas sparse": lambda X: frame(with_cell(X, np.nan)).astype(pd.SparseDtype(float, 0)),
+    "Arrow lists": lambda X: pa.array(with_cell(X, None)),
+    "polars lists": lambda X: pl.Series(with_cell(X, None)),
+    "bfloat16": lambda X: np.array(with_cell(X, np.nan)).astype(ml_dtypes.bfloat16),
     "polars": lambda X: pl.DataFrame(with_cell(X, None), NAMES, orient="row"),
     "polars integers": lambda X: pl.from_pandas(frame(with_cell(X, None)).astype("Int8")),
     "polars flags": lambda X: pl.from_pandas(frame(with_cell(X % 2, None), b="boolean")),
@@ -221,7 +277,15 @@ NOT_NUMBERS = [
     (lambda X: with_cell(X, np.timedelta64(3)), "row 7, column 1"),
     (lambda X: with_cell(X, 10**400), "row 7, column 1: int too large"),
     (lambda X: with_cell(X, -np.inf), "infinity at row 7, column 1"),
-    (lambda X: pl.DataFrame({"vectors": X}), "'vectors' of X holds arrays"),
+    (lambda X: pl.DataFrame({"vectors": X, "n": X[:, 0]}), "'vectors' of X holds arrays.* alone"),
+    (lambda X: frame(X).assign(b=pd.Timestamp("2020-01-01", tz="UTC")), "Timestamp.*column 'b'"),
+    (lambda X: frame(X).assign(b=pd.Period("2020-01")), "column 'b'"),
+    (lambda X: pa.table(frame(X).assign(b=pd.Timestamp("2020-01-01", tz="UTC"))), "column 'b'"),
+    *(
+        (lambda X, make=make, row=row: make([*X.tolist()[:7], row, *X.tolist()[8:]]), cause)
+        for make in (pd.Series, pl.Series, pa.array)
+        for row, cause in [([1.0, 2], "row 7 has 2"), (None, "missing value.* at row 7")]
+    ),
     (lambda X: [*X.tolist()[:7], [1, 2]], "row 0 has 3 values and row 7 has 2"),
     (lambda X: with_cell(X, [1, 2]), "rows of single numbers"),
     (lambda X: X[:, 0], "Expected 2D array"),
@@ -263,7 +327,8 @@ def test_weights_come_in_the_same_containers(rng):
         DLPack(weights),
     ):
         assert kmeans(X, 3, sample_weight=held, random_state=0).inertia == wanted
-    for held in column(X, None), column(X, "2"), column(X, 2j), masked(X)[:, 1]:
+    encoded = pa.chunked_array([pa.array(integer_category(X))])
+    for held in column(X, None), column(X, "2"), column(X, 2j), masked(X)[:, 1], encoded:
         with pytest.raises(ValueError, match=r"sample_weight.*row 7"):
             kmeans(X, 3, sample_weight=held)
 
@@ -295,3 +360,29 @@ def test_only_text_counts_as_column_names():
     assert not hasattr(KMeans(2).fit(pd.DataFrame(np.eye(3))), "feature_names_in_")
     with pytest.raises(TypeError, match="column 2 has none"):
         KMeans(2).fit(pd.DataFrame(np.eye(3), columns=["a", "b", 2]))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_of_centres_is_matched_by_name(make, tmp_path):
+    X = make({"a": [0.0, 1, 9, 10], "b": [20.0, 21, 1, 2]})
+    centers, wanted = make({"b": [20.0, 1], "a": [0.0, 9]}), [0, 0, 1, 1]
+    assert assign(X, centers).tolist() == wanted
+    for init in centers, lambda *_, **__: centers:
+        for Estimator in KMeans, MiniBatchKMeans, ISODATA:
+            model = Estimator(2, init=init, max_iter=1).fit(X)
+            assert model.labels_.tolist() == wanted
+    model = KMeans(2, init=centers).fit(X)
+    model.cluster_centers_ = centers
+    assert model.predict(X).tolist() == wanted
+    model.save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert loaded.predict(X).tolist() == loaded.fit_predict(X).tolist() == wanted
+    with pytest.raises(ValueError, match="column 0 is 'A', where X has 'a'"):
+        kmeans(X, 2, init=make({"A": [0, 9], "b": [20, 1]}))
+
+
+def test_numbered_columns_go_by_position_unless_they_are_reordered():
+    X = pd.DataFrame([[0, 20], [9, 1]])
+    assert assign(X.set_axis(["a", "b"], axis=1), X).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="column 0 is 1, where X has 0"):
+        assign(X, X[[1, 0]])

@@ -5,11 +5,12 @@ from dataclasses import FrozenInstanceError
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_consistent, assert_nearest, blobs, costs, problems
 
-from kmeans_core import KMeans, assign, kmeans, kmeans_plusplus
+from kmeans_core import KMeans, MiniBatchKMeans, assign, kmeans, kmeans_plusplus
 
 FILL = 9.96921e36
 quiet = pytest.mark.filterwarnings("ignore:Number of distinct clusters")
@@ -62,8 +63,7 @@ def test_a_converged_centre_is_the_mean_of_its_rows(problem):
         total = math.fsum(weights[members])
         mean = np.array([math.fsum(values) for values in terms.T]) / total
         rounding = np.finfo(result.centers.dtype).eps * np.abs(terms).sum(0) / total
-        slack = 1e-20 * np.abs(mean).max()
-        assert (np.abs(result.centers[label] - mean) <= 3 * rounding + slack).all()
+        assert (np.abs(result.centers[label] - mean) <= 3 * rounding + 1e-44).all()
 
 
 @given(problems())
@@ -113,6 +113,25 @@ def test_a_small_inertia_is_not_lost():
     result = kmeans(column(-1.0001, -0.9999, 0.9999, 1.0001, dtype="f4"), 2, random_state=0)
     assert_allclose(sorted_centers(result), [-1, 1])
     assert result.inertia == pytest.approx(4e-8, rel=1e-2)
+
+
+@pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("weight", [None, 0.3])
+@pytest.mark.parametrize("copies", [1, 5000])
+def test_a_large_column_hides_no_lost_sum(store, weight, copies):
+    X = np.c_[[0.1, 0.2, 0.3, 1e20, 1e36], np.full(5, 1e30)].repeat(copies, axis=0)
+    start = np.c_[[0, 3e36, 9e36], np.full(3, 1e30)]
+    result = kmeans(store(X), 3, init=start, tol=0, sample_weight=weight)
+    assert_allclose(np.sort(result.centers[:, 0]), [0.2, 1e20, 1e36], rtol=1e-15)
+    assert (result.centers[:, 1] == 1e30).all()
+
+
+@pytest.mark.parametrize("store", [np.asfortranarray, scipy.sparse.csr_array, np.asarray])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_float32_rows_one_at_a_time(rng, store, metric):
+    X = np.round(abs(blobs(rng, 200, 64, 10))).astype(np.float32)
+    model, held = KMeans(10, metric=metric, random_state=0).fit(X), store(X)
+    assert [model.predict(held[i : i + 1])[0] for i in range(200)] == model.labels_.tolist()
 
 
 def test_sums_do_not_saturate():
@@ -326,3 +345,33 @@ def test_max_samples_trains_on_a_sample_and_labels_every_row(rng):
     assert_consistent(X, result)
     assert result.inertia < 1.1 * kmeans(X, 6, random_state=0).inertia
     assert_array_equal(result.centers, kmeans(X, 6, max_samples=500, random_state=0).centers)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("options", [{}, {"refine": True}, {"max_iter": 1}, {"init": "k-means||"}])
+@pytest.mark.parametrize("Estimator", [KMeans, MiniBatchKMeans])
+def test_rows_that_a_sample_misses_fill_its_empty_clusters(Estimator, options):
+    model = Estimator(2, max_samples=512, random_state=0, **options).fit(column(*[0] * 9999, 1))
+    assert (model.inertia_, np.bincount(model.labels_).tolist()) == (0, [9999, 1])
+
+
+def test_a_sampled_fit_counts_the_distinct_rows_of_all_the_data():
+    with pytest.warns(UserWarning, match="only 3 distinct rows"):
+        result = kmeans(column(*[0] * 9998, 1, 2), 5, max_samples=512, random_state=0)
+    assert result.inertia == 0
+
+
+@pytest.mark.parametrize("Estimator", [KMeans, MiniBatchKMeans])
+def test_a_generator_seeds_a_fit_and_moves_on(rng, Estimator):
+    X, generator = rng.normal(size=(300, 2)), np.random.default_rng(5)
+    first, second, again = (
+        Estimator(9, random_state=each).fit(X).inertia_
+        for each in (generator, generator, np.random.default_rng(5))
+    )
+    assert first == again != second
+
+
+@pytest.mark.parametrize("name", ["p", "tol", "max_iter", "batch_size", "max_no_improvement"])
+def test_an_integer_beyond_any_float_is_refused_by_name(name):
+    with pytest.raises(ValueError, match=f"'{name}'.* too large"):
+        MiniBatchKMeans(2, metric="minkowski", **{name: 10**400}).fit(np.eye(3))

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -65,9 +66,10 @@ def test_all_but_the_labels_and_history_comes_back(X, path, name, options):
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_functions_and_generators_go_back_to_their_defaults(X, path):
+@pytest.mark.parametrize("generator", [np.random.RandomState, np.random.default_rng])
+def test_functions_and_generators_go_back_to_their_defaults(X, path, generator):
     code = {"init": lambda X, k, random_state: X[:k], "callback": lambda state: None}
-    model = KMeans(4, random_state=np.random.RandomState(0), **code).fit(X)
+    model = KMeans(4, random_state=generator(0), **code).fit(X)
     model.save(path)
     assert load(path).get_params() == KMeans(4).get_params()
     assert_array_equal(load(path).predict(X), model.labels_)
@@ -120,8 +122,8 @@ def test_a_cut_or_damaged_file_is_refused_or_whole(path):
             assert_equal(found, wanted)
 
 
-def rewritten(file, arrays=(), **changes):
-    members = dict(np.load(MODELS / "format-1-kmeans.npz"))
+def rewritten(file, arrays=(), model="kmeans", **changes):
+    members = dict(np.load(MODELS / f"format-1-{model}.npz"))
     header = json.loads(members["header"].item()) | changes
     np.savez(file, **members | {"header": json.dumps(header).encode()} | dict(arrays))
 
@@ -146,6 +148,47 @@ def test_foreign_and_newer_files(path, write, cause):
         write(file)
     with pytest.raises(ValueError, match=cause):
         load(path)
+
+
+@pytest.mark.parametrize("shape", [(2**25, 2**25), (2**14, 2**14), (2**70, 2), (-1, 2)])
+def test_a_declared_shape_is_not_believed(path, shape):
+    with (
+        zipfile.ZipFile(MODELS / "format-1-kmeans.npz") as model,
+        zipfile.ZipFile(path, "w") as out,
+    ):
+        for name in set(model.namelist()) - {"centers.npy"}:
+            out.writestr(name, model.read(name))
+        with out.open("centers.npy", "w") as file:
+            header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.write(bytes(32))
+    with pytest.raises(ValueError, match="declares the shape"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("counts", v) for v in ([1, np.nan], [1, -1.0], [1, np.inf], [1.0], [[1.0, 1]], ["1"])),
+        *(("n_steps", v) for v in (-1, 0.5, "1", None)),
+        ("unchecked", [1]),
+        ("inertia", float("nan")),
+        ("stop_reason", "boredom"),
+    ],
+)
+def test_fitted_values_are_checked(path, name, value):
+    changes = {"arrays": {name: np.array(value)}} if name == "counts" else {"fitted": {name: value}}
+    with path.open("wb") as file:
+        rewritten(file, model="minibatch", **changes)
+    with pytest.raises(ValueError, match=f"damaged: .*{name}"):
+        load(path)
+
+
+def test_a_stream_with_replaced_centres_is_saved(X, path):
+    model = MiniBatchKMeans(4, random_state=0).partial_fit(X)
+    model.n_clusters, model.cluster_centers_ = 2, model.cluster_centers_[:2]
+    model.save(path)
+    assert_array_equal(*(m.partial_fit(X).cluster_centers_ for m in (load(path), model)))
 
 
 def test_a_missing_file_or_folder_is_named(path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from reference import blobs, costs
 
-from kmeans_core import KMeans, choose_k, kmeans
+from kmeans_core import KMeans, MiniBatchKMeans, choose_k, kmeans
 
 
 @pytest.fixture
@@ -63,9 +63,22 @@ def test_callback_stops_every_start_with_true_labels(X, when):
     np.testing.assert_array_equal(model.labels_, costs(X, seen[-1].centers).argmin(1))
 
 
-def test_callback_cannot_disturb_the_fit(X):
-    result = kmeans(X, 6, random_state=0, callback=lambda state: state.centers.fill(0))
-    np.testing.assert_array_equal(result.centers, kmeans(X, 6, random_state=0).centers)
+@pytest.mark.parametrize(
+    "model", [KMeans(6), KMeans(30, refine=True), MiniBatchKMeans(6, batch_size=50)], ids=repr
+)
+def test_no_state_can_be_written_to(X, model):
+    def write(state):
+        seen.append(state.iteration)
+        with pytest.raises(ValueError, match="read-only"):
+            state.centers.fill(0)
+
+    seen = []
+    model.set_params(random_state=0, callback=write, history=True).fit(X)
+    assert seen == [state.iteration for state in model.history_] != []
+    assert model.cluster_centers_.flags.writeable
+
+
+def test_an_error_in_the_callback_reaches_the_caller(X):
     with pytest.raises(ZeroDivisionError):
         kmeans(X, 6, callback=lambda state: 1 / 0)
 

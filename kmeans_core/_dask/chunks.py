@@ -16,7 +16,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
 from dask.utils import parse_bytes
 
-from .._arrays import check_shape, is_a, is_dask
+from .._arrays import check_shape, is_a, is_dask, widened
 from .._input import Data, non_finite, read_data, read_weights, standardized
 from .._options import Options
 from .._types import Doubles
@@ -178,8 +178,9 @@ class Reader:
         return cls(options, chunks.dtype, scaling)
 
     def read(self, block: Any, first_row: int, weights: Any = None) -> Data:
+        scaled = self.scaling is not None
         try:
-            data = read_data(block, self.options if self.scaling is None else Options())
+            data = read_data(block, Options() if scaled else self.options, dense=scaled)
         except ValueError as error:
             if not first_row:
                 raise
@@ -197,11 +198,11 @@ class Reader:
 
     def _in_declared_dtype(self, data: Data, first_row: int) -> Data:
         """All chunks must share the centres' dtype. Widening to it loses nothing."""
-        if not np.can_cast(data.source.dtype, self.dtype):
+        values = widened(data.source)
+        if not np.can_cast(values.dtype, self.dtype):
             # A missing value widens a column, and is then the better cause to name.
             raise non_finite(data.source, "X", data.columns, first_row) or ValueError(
-                f"A chunk of X holds {data.source.dtype} values, but the Dask collection declares "
+                f"A chunk of X holds {values.dtype} values, but the Dask collection declares "
                 f"{self.dtype}. Declare the real dtype, with `dtype=` or `meta=`."
             )
-        widened = read_data(data.source.astype(self.dtype), self.options)
-        return replace(widened, columns=data.columns)
+        return replace(read_data(values.astype(self.dtype), self.options), columns=data.columns)

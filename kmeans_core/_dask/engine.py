@@ -15,7 +15,15 @@ import numpy as np
 from .._arrays import MOST_ROWS
 from .._backend import kernels
 from .._engine import FarRow
-from .._fit import best_of_starts, check_n_clusters, draw_ranks, sample_size
+from .._fit import (
+    best_of_starts,
+    check_n_clusters,
+    draw_ranks,
+    go_on_with_all_rows,
+    is_short_of_rows,
+    sample_size,
+    warn_if_empty,
+)
 from .._input import NO_DIRECTION, check_heaviest, read_start
 from .._options import N_CLUSTERS, Options, ParameterError, RandomDraws
 from .._parallel_seeding import Ask, Part, draw_rows
@@ -115,9 +123,7 @@ def fit(X: Any, k: int, sample_weight: Any, options: Options) -> Clustering:
     N_CLUSTERS.check("n_clusters", k)
     k, chunks = int(k), read_chunks(X)
     if not (isinstance(options.init, str) or callable(options.init)):
-        options = replace(
-            options, init=read_start(options.init, k, chunks.d, chunks.dtype, options)
-        )
+        options = replace(options, init=read_start(options.init, k, chunks, options))
     if chunks.first_rows() is not None:
         check_n_clusters(k, sum(chunks.lengths))
     size, reader = sample_size(MOST_ROWS, k, options), Reader.of(chunks, options)
@@ -128,15 +134,19 @@ def fit(X: Any, k: int, sample_weight: Any, options: Options) -> Clustering:
         check_n_clusters(k, cluster.n)
         usable = _usable_rows(cluster, sample_weight, options)
         if size is None:
-            return _best_fit(X, cluster, k, options, random)
-        if size >= sum(usable):
+            result, n_empty = _best_fit(X, cluster, k, options, random)
+        elif size >= sum(usable):
             return fit(X, k, sample_weight, replace(options, max_samples=None))
-        with closing(cluster.sample(draw_ranks(sum(usable), size, random), usable)) as sample:
-            result = _best_fit(X, sample, k, options, random)
-        costs, _ = zip(
-            *cluster.each(partial(Shard.total_cost, centers=result.centers)), strict=True
-        )
-        return replace(result, inertia=exact_sum(costs))
+        else:
+            with closing(cluster.sample(draw_ranks(sum(usable), size, random), usable)) as sample:
+                result, n_empty = _best_fit(X, sample, k, options, random)
+            if is_short_of_rows(result, n_empty, options):
+                with open_cluster(chunks, sample_weight, reader, keep=True) as whole:
+                    return go_on_with_all_rows(DaskEngine(whole, options), result, options)
+            answers = cluster.each(partial(Shard.total_cost, centers=result.centers))
+            result = replace(result, inertia=exact_sum([cost for cost, _ in answers]))
+        warn_if_empty(result, n_empty, options)
+        return result
 
 
 def _usable_rows(cluster: Cluster, sample_weight: Any, options: Options) -> Sequence[int]:
@@ -152,13 +162,13 @@ def _usable_rows(cluster: Cluster, sample_weight: Any, options: Options) -> Sequ
 
 def _best_fit(
     X: Any, cluster: Cluster, k: int, options: Options, random: np.random.RandomState
-) -> Clustering:
+) -> tuple[Clustering, int]:
     engine, init, chunks = DaskEngine(cluster, options), options.init, cluster.chunks
 
     def start() -> Array:
         if not isinstance(init, str):
             given = init(X, k, random_state=random) if callable(init) else init
-            return read_start(given, k, chunks.d, chunks.dtype, options)
+            return read_start(given, k, chunks, options)
         if init == "random":
             return _random_centers(engine.ask_for_seeding(), k, random)
         return parallel_centers(engine.ask_for_seeding(), k, options, random)

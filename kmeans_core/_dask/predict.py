@@ -112,5 +112,5 @@ def assign(
     if out is not None:
         raise ParameterError("out cannot be used with Dask input: use dask.array.store.")
     chunks = read_chunks(X)
-    measure = Measure(chunks, read_centers(centers, chunks.d, options), options)
+    measure = Measure(chunks, read_centers(centers, chunks.d, chunks.columns, options), options)
     return measure.labels_and_distances() if return_distances else measure.labels()

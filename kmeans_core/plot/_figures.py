@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from .._arrays import is_sparse, read_table, widened
 from ._text import name_axes
 from ._view import Floats, View, view_of, visible_rows
 
@@ -107,9 +108,8 @@ def _unpack(
         labels, centers = result.predict(X), result.cluster_centers_
     else:
         labels, centers = result.labels, result.centers
-    if columns is None:
-        columns = getattr(X, "columns", None)
-    X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
+    X, own_columns = (X.tocsr(), None) if is_sparse(X) else read_table(X, "X")
+    X, columns = widened(X), own_columns if columns is None else columns
     if X.shape != (len(labels), centers.shape[1]):
         raise ValueError(
             f"X has shape {X.shape}, but the result is for {(len(labels), centers.shape[1])}"
