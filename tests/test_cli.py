@@ -1,10 +1,12 @@
 """The command, from arguments to output."""
 
 import csv
+import errno
 import io
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -258,3 +260,30 @@ def test_replacing_follows_links_and_keeps_permissions():
         assert Path("people.csv").read_text() == PEOPLE
     assert Path("people.csv").read_text() == "new"
     assert Path("people.csv").stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.skipif(os.name == "nt", reason="POSIX links")
+@pytest.mark.parametrize("flag", ["--labels", "--save", "--plot"])
+@pytest.mark.parametrize("name", ["loop.png", "loop.png/below.png"])
+def test_a_loop_of_links_is_an_error_and_stays(capsys, flag, name):
+    Path("loop.png").symlink_to("loop.png")
+    assert run(["fit", "people.csv", "-k", "2", flag, name]) == 1
+    assert capsys.readouterr().err == f"Error: {name}: {os.strerror(errno.ELOOP)}\n"
+    with pytest.raises(OSError, match=name):
+        kmeans_core.KMeans.from_centers([[1.0]]).save(name)
+    assert sorted(os.listdir()) == ["loop.png", "people.csv"]
+    assert Path("loop.png").is_symlink()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="POSIX signals")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_while_writing_leaves_the_files_as_they_were(name):
+    Path("old.csv").write_text("old")
+    line = ["fit", "people.csv", "-k", "2", "--labels", "old.csv", "--save", "model"]
+    before = f"import os, signal; os.fsync = lambda _: signal.raise_signal(signal.{name})"
+    done = process(*line, before=f"{before}; signal.signal(signal.{name}, signal.SIG_DFL)")
+    assert done.returncode == 128 + getattr(signal, name)
+    assert done.stderr == f"Error: stopped by {name}\n"
+    assert (sorted(os.listdir()), Path("old.csv").read_text()) == (["old.csv", "people.csv"], "old")
+    done = process(*line, before=f"{before}; signal.signal(signal.{name}, signal.SIG_IGN)")
+    assert (done.returncode, Path("model").exists()) == (0, True)

@@ -140,7 +140,7 @@ def _identity(path: Path) -> object:
     try:
         status = os.fstat(sys.stdin.fileno()) if path == STANDARD_STREAM else path.stat()
     except OSError:
-        return path.resolve()
+        return os.path.realpath(path)  # resolve() would raise RuntimeError at a loop of links.
     return status.st_dev, status.st_ino
 
 
