@@ -9,6 +9,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -175,6 +176,37 @@ def test_binary_formats(output):
         zip([0, 2, 250], [1] * 3, np.load("l.npy"), strict=True)
     )
     assert output("fit l.parquet -k 1 --columns 1-2 --json")["centers"] == [[84, 1]]
+
+
+def test_labels_in_parquet_text_make_no_formula(output):
+    kinds = pl.Series(["=a", None], dtype=pl.Categorical)
+    pl.DataFrame({"kind": kinds, "x": [-1, 2], "note": ["", "@b"]}).write_parquet("in.parquet")
+    expected = "kind,x,note,cluster\n'=a,-1,,0\n,2,'@b,0\n"
+    assert output("fit in.parquet -k 1 --labels -") == expected
+
+
+def test_the_advice_for_arff_works(capsys, output):
+    Path("in.arff").write_text(
+        "% 1. Title: plants, 2\n@RELATION r\n@ATTRIBUTE a REAL\n@ATTRIBUTE b REAL\n"
+        "@ATTRIBUTE class {x,y}\n\n@DATA\n% 2, 4\n1,2,x\n3, 6, y\n%\n"
+    )
+    assert run(["fit", "in.arff"]) == 1
+    advice = capsys.readouterr().err.split("ARFF; pass ")[1].split(" to read")[0]
+    facts = output(f"fit in.arff -k 1 --json {advice}")
+    assert (facts["n_rows"], facts["centers"]) == (2, [[2, 4]])
+
+
+def test_time_grows_with_the_width_and_no_faster(output):
+    def seconds(width):
+        rows = [["g"] * width, *([f"{row}.5", "=x"] * (width // 2) for row in range(4))]
+        Path("wide.csv").write_text("\n".join(map(",".join, rows)))
+        start = time.process_time()
+        output("fit wide.csv -k 2 --save m --labels l.parquet")
+        assert output("predict m wide.csv").count("'=x") == 2 * width
+        assert len(output("predict m l.parquet --json")["columns"]) == width // 2
+        return time.process_time() - start
+
+    assert seconds(8000) < 24 * seconds(1000)  # in proportion 8, and by the square 64
 
 
 def test_pictures(output):

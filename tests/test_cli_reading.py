@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 pl = pytest.importorskip("polars")
 
 from kmeans_core.cli.columns import find_columns, to_matrix  # noqa: E402
-from kmeans_core.cli.read import read_table  # noqa: E402
-from kmeans_core.cli.table import Format  # noqa: E402
-from kmeans_core.cli.text import read_text  # noqa: E402
+from kmeans_core.cli.reading import Format, read_table  # noqa: E402
+from kmeans_core.cli.reading.text import read_text  # noqa: E402
 
 
 def read(text, drop_missing=False, **flags):
@@ -95,6 +94,11 @@ def test_forms_without_names(form):
         ("a;b\n1,234;2\n3;4\n", [[1.234, 2], [3, 4]]),
         ("a;b\n1.234;2,5\n3;4\n", [[1234, 2.5], [3, 4]]),
         ("7,8\n", [[7, 8]]),
+        ("x^2,y\n7,8\n", [[7, 8]]),
+        ("20.5 9:30\n21 10:15\n", [[20.5], [21]]),
+        ("x\n1\n# c\n2\n\n\n", [[1], [2]]),
+        ("Title\n\nx\n1\n2\n", [[1], [2]]),
+        ('n,a\n"x # y",1 # "why"\n"5 # z",2\n', [[1], [2]]),
         ("*,^a$,line\n1,2,3\n", [[1, 2, 3]]),
         ("".join(f"{i + 1} {i % 3}\n" for i in range(12)), [[i % 3] for i in range(12)]),
     ],
@@ -164,7 +168,13 @@ def test_a_bad_cell_is_named_or_on_request_skipped(text, message):
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has more than"),
         ('n,a\n"x",1\n"y",2,,3\n"z",4\n', "line 3 has more than"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line 1 names 2 columns"),
-        ('n,a\nx,1\n"y,2\nz,3\n', "line 3 opens a quote"),
+        ('a,b\n1,2\n3,"4\n5,6\n', "line 3, column b: '\"4'"),
+        ("0 1:1.0 2:1.0\n", "LIBSVM"),
+        ("+1 3:1 11:1\n-1\n-1 5:1 7:1 \n", "LIBSVM"),
+        ("# ranks\n2\tqid:1\t1:.5 # doc, 7\n1\tqid:1\t2:1e-3\n", "LIBSVM"),
+        ("1,3 1:2 4:5\n2,4 2:7\n 3:1\n", "LIBSVM"),
+        ("@relation r\n@attribute a real\n@data\n{0 1.5}\n", "sparse ARFF"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
         ("a;b;c\n1.5;2.5;3,5\n1.5;2.5;3,5\n", "line 2, column c: '3,5'"),
     ],
 )
@@ -173,8 +183,67 @@ def test_broken_files(text, message):
         read(text)
 
 
+@pytest.mark.parametrize("separator", ",;\t ")
+@pytest.mark.parametrize(
+    "notes",
+    [
+        ["x", '"abc', "y", '"def', "z"],
+        ["x", '"abc', "y", "w", "z"],
+        ["x", '"abc', '"y"', '5"pipe', '"z'],
+        ['"x"y', 'a"', "y", 'b"', "z"],
+    ],
+)
+def test_a_quote_that_closes_no_cell_is_text(separator, notes):
+    rows = [("a", "b", "t"), *((f"{i}.5", "7", note) for i, note in enumerate(notes))]
+    table = read_text("\n".join(map(separator.join, rows)).encode(), Format())
+    assert table.cells.rows() == [(a, b, t.replace('"y"', "y")) for a, b, t in rows[1:]]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('a,b,t\n1,2,x\n3,4,"abc\n5,6,y\n7,8,def"\n', 3),
+        ('a,b,t\n1,2,"\n3,4,"\n5,6,y\n7,8,z\n', 2),
+        ('t,a,b\n"x,1,2\ny",3,4\nz,5,6\nw,7,8\n', 2),
+        ('a;t;b\n1;x;2\n3;y;4\n5;"z;6\n7;12";8\n', 4),
+        ('a,b,"t\n1,2,x"\n3,4,y\n5,6,z\n7,8,w\n', 1),
+        ('a b t\n1 2 "x\n3 4 y\n5 6 z\n7 8 w"\n', 2),
+    ],
+)
+def test_two_stray_quotes_do_not_swallow_rows(text, line):
+    with pytest.raises(ValueError, match=f"line {line} opens a quote.*--no-multiline"):
+        read(text)
+    assert read(text, multiline=False).X.tolist() == [[1, 2], [3, 4], [5, 6], [7, 8]]
+
+
+def test_cells_over_several_lines():
+    text = b'a,t,b,u\n1,"Flat 2,\n12, High St, York",2,"born\n1990\n#x,1,y,2"\n3,x,4,y\n'
+    table = read_text(text, Format())
+    assert table.cells.row(0) == ("1", "Flat 2,\n12, High St, York", "2", "born\n1990\n#x,1,y,2")
+    assert table.notes == ["line 2 has a quoted cell over several lines (such rows: 1)"]
+    assert read('a,b,t\n1,2,"x\n3,4,y"\n5,6,z\n', multiline=True).X.tolist() == [[1, 2], [5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("x\n1\n2\n\n8\n9\n", [1, 1, 0, 1, 1]),
+        ("x\r\n\r\n1\r\n \r\n9\r\n\r\n", [0, 1, 0, 1]),
+        ('x\n""\n1\n""\n9\n""\n', [0, 1, 0, 1, 0]),
+        ('""\n1\n9\n', [0, 1, 1]),
+        ("\n1\n\n9\n", [1, 0, 1]),
+        ("x,\n1,\n,\n9,\n,\n", [1, 0, 1]),
+    ],
+)
+def test_an_empty_row_of_a_single_column_is_a_missing_value(text, kept):
+    with pytest.raises(ValueError, match="the cell is empty"):
+        read(text)
+    assert read(text, drop_missing=True).kept.tolist() == kept
+
+
 def test_lines_keep_their_numbers_across_blocks(monkeypatch):
-    monkeypatch.setattr("kmeans_core.cli.lines._BLOCK_BYTES", 3)
+    monkeypatch.setattr("kmeans_core.cli.reading.lines._BLOCK_BYTES", 3)
+    monkeypatch.setattr("kmeans_core.cli.reading.cells._BLOCK_BYTES", 3)
     table = read_text(b'n,a\r\n\n\n\n\n\n"x\n\ny",1\n\nz,2\n', Format())
     assert (table.cells.rows(), table.lines.to_list()) == ([("x\n\ny", "1"), ("z", "2")], [7, 11])
 

@@ -1,8 +1,8 @@
 """The `kmeans-core` command.
 
-A file becomes a `Table` (read.py; text.py, layout.py and lines.py), its number columns become a
-matrix (columns.py, numbers.py), and jobs.py makes that an `Outcome`, which report.py, write.py and
-pictures.py show. commands.py joins these steps, and flags.py declares their flags.
+A file becomes an `InputTable` (reading/), its number columns become a matrix (columns.py), and
+jobs.py makes that an `Outcome`, which report.py, write.py and pictures.py show. commands.py joins
+these steps, and flags.py declares their flags.
 """
 
 import io

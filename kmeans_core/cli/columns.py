@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .numbers import ANY_NUMBER, MISSING, is_missing, matches, parse
-from .table import Table
+from .reading import InputTable, stacked
+from .reading.numbers import ANY_NUMBER, MISSING, is_missing, matches, parse
 
 _IDENTIFIER = re.compile(
     r"(?i:#|id|idx|index|no\.?|nr\.?|row[ _.]?(id|names?|no|num|number)?|unnamed: \d+|\.\.\.1"
@@ -29,13 +29,13 @@ class Matrix:
     kept: NDArray[np.bool_] | None  # the table's rows that are in X; None for all
 
 
-def find_columns(table: Table, wanted: Sequence[str]) -> list[str]:
+def find_columns(table: InputTable, wanted: Sequence[str]) -> list[str]:
     """The names that `--columns` means: names or positions from 1, parted by commas."""
     found = []
     for group in wanted:
-        for word in [group] if group in table.names else map(str.strip, group.split(",")):
+        for word in [group] if group in table.positions else map(str.strip, group.split(",")):
             span = re.fullmatch(r"([1-9]\d*)(?:-(\d+))?", word)
-            if word in table.names:
+            if word in table.positions:
                 found.append(word)
             elif span and int(span[1]) <= int(span[2] or span[1]) <= len(table.names):
                 found += table.names[int(span[1]) - 1 : int(span[2] or span[1])]
@@ -50,82 +50,88 @@ def listed(items: Sequence[object], limit: int = 20) -> str:
     return ", ".join(map(str, items[:limit])) + rest
 
 
-def to_matrix(table: Table, names: list[str], drop_missing: bool) -> Matrix:
+def to_matrix(table: InputTable, names: list[str], drop_missing: bool) -> Matrix:
     """The columns `names`, or if that is empty every column of measurements."""
-    left_out = {name: "not asked for" for name in table.names if names and name not in names}
+    unasked = set(table.names).difference(names) if names else set()
+    left_out = {name: "not asked for" for name in table.names if name in unasked}
     if isinstance(table.cells, np.ndarray):
         names = names or table.names
         X = table.cells
         if names != table.names:
-            X = X[:, [table.names.index(name) for name in names]]
+            X = X[:, [table.positions[name] for name in names]]
     else:
-        values = _values(table, table.cells.select(table.cells[n] for n in names or table.names))
+        cells = table.cells[names] if names else table.cells
+        values = _values(table, cells)
         if not names:
-            left_out = _not_measurements(table, table.cells, values)
+            left_out = _not_measurements(table, cells, values)
             names = [name for name in table.names if name not in left_out]
+            values = values[[table.positions[name] for name in names]] if left_out else values
         if not names:
             reasons = listed([f"{name} ({why})" for name, why in left_out.items()], 5)
             raise ValueError(f"no column of numbers among {reasons}; see --separator, --columns")
-        X = values[names].to_numpy(order="c")
+        single = set(cells[names].dtypes) == {pl.Float32}
+        X = np.array(values.T, np.float32 if single else np.float64, order="C")
     kept = _complete_rows(table, X, names, drop_missing)
     if table.lines is not None and table.format.skip_footer is None:
         _check_total_row(table, X)
     return Matrix(X if kept is None else X[kept], names, left_out, kept)
 
 
-def _values(table: Table, cells: pl.DataFrame) -> pl.DataFrame:
-    """Each column as floats, with null for what is not a number."""
+def _values(table: InputTable, cells: pl.DataFrame) -> NDArray[Any]:
+    """A row of floats for each column, with NaN for what is not a number."""
     if table.lines is not None:
-        return parse(cells, table.format.decimal)
-    return pl.DataFrame(
-        column.cast(pl.Float32 if column.dtype == pl.Float32 else pl.Float64, strict=False)
-        if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.String)
-        else column.clear(len(column)).cast(pl.Null).cast(pl.Float64)
-        for column in cells
-    )
+        return parse(stacked(cells), table.format.decimal).to_numpy().reshape(cells.width, -1)
+    single = set(cells.dtypes) == {pl.Float32}
+    values = np.full((cells.width, cells.height), np.nan, np.float32 if single else np.float64)
+    for row, column in zip(values, cells, strict=True):
+        if column.dtype.is_float():
+            row[:] = column.to_numpy()
+        elif column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.String):
+            row[:] = column.cast(pl.Float64, strict=False).to_numpy()
+    return values
 
 
-def _not_measurements(table: Table, cells: pl.DataFrame, values: pl.DataFrame) -> dict[str, str]:
+def _not_measurements(
+    table: InputTable, cells: pl.DataFrame, values: NDArray[Any]
+) -> dict[str, str]:
+    """A column is text if it has more words than numbers. With fewer, the words are typos."""
+    unread = np.isnan(values)
+    missing, words = unread.copy(), np.zeros_like(unread)
+    if table.lines is not None and unread.any():
+        others = stacked(cells).filter(pl.Series(unread.ravel()))
+        missing[unread] = matches(others, MISSING).to_numpy()
+        words[unread] = ~matches(others, f"{MISSING}|{ANY_NUMBER}").to_numpy()
     reasons = {}
-    for position, (column, numbers) in enumerate(zip(cells, values, strict=True)):
+    for i, column in enumerate(cells):
+        filled = len(column) - np.count_nonzero(missing[i])
         if table.lines is None and not column.dtype.is_numeric():
             why = "text" if column.dtype == pl.String else str(column.dtype.base_type()).lower()
+        elif 2 * np.count_nonzero(words[i]) > filled:
+            why = f"text, such as {column[int(words[i].argmax())].strip()[:30]!r}"
         else:
-            why = _why_not_numbers(column, numbers) or _why_row_numbers(table, position, numbers)
+            why = _why_row_numbers(table, i, values[i]) if filled else "empty"
         if why:
             reasons[column.name] = why
     return reasons
 
 
-def _why_not_numbers(column: pl.Series, numbers: pl.Series) -> str:
-    """A column is text if it has more words than numbers. With fewer, the words are typos."""
-    if not numbers.has_nulls():
-        return ""
-    others = column.filter(numbers.is_null()).cast(pl.String).to_frame("cell")
-    present = others.filter(~matches(pl.col("cell"), MISSING))
-    words = present.filter(~matches(pl.col("cell"), ANY_NUMBER))["cell"]
-    if 2 * len(words) > numbers.count() + len(present):
-        return f"text, such as {words[0].strip()[:30]!r}"
-    return "" if numbers.count() + len(present) else "empty"
-
-
-def _why_row_numbers(table: Table, position: int, numbers: pl.Series) -> str:
+def _why_row_numbers(table: InputTable, position: int, values: NDArray[Any]) -> str:
     """Whole numbers with no name or one like `id`; with no header, a first column that counts."""
     if len(table.names) == 1:
         return ""
-    numbers = numbers.drop_nulls()
+    name = table.header[position] if table.header else ""
+    if not (_IDENTIFIER.fullmatch(name) if name else position == 0):
+        return ""
+    numbers = values[~np.isnan(values)]
     if table.header:
-        name = table.header[position]
-        named = _IDENTIFIER.fullmatch(name) if name else position == 0
-        found = named and (numbers == numbers.floor()).all()
+        found = (numbers == np.floor(numbers)).all()
     else:
-        starts = position == 0 and len(numbers) >= 10 and numbers[0] in (0, 1)
-        found = starts and (numbers.diff() == 1).all()
+        found = len(numbers) >= 10 and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
     return "row numbers or ids" if found else ""
 
 
 def _complete_rows(
-    table: Table, X: NDArray[Any], names: list[str], drop_missing: bool
+    table: InputTable, X: NDArray[Any], names: list[str], drop_missing: bool
 ) -> NDArray[np.bool_] | None:
     """Which rows have all their numbers; None if all have."""
     if X.dtype.kind != "f":
@@ -138,7 +144,7 @@ def _complete_rows(
         return kept
     row = int(kept.argmin())
     name = names[np.isfinite(X[row]).argmin()]
-    cell = table.cells[row, table.names.index(name)]
+    cell = table.cells[row, table.positions[name]]
     cell = "" if cell is None else str(cell).strip()
     fault = f"{cell[:60]!r} is not a number" if cell else "the cell is empty"
     advice = f"mend it, or skip such rows ({np.count_nonzero(~kept):,}) with --drop-missing"
@@ -151,7 +157,7 @@ def _complete_rows(
     raise ValueError(f"{table.place(row)}, column {name}: {fault}; {advice}")
 
 
-def _check_total_row(table: Table, X: NDArray[Any]) -> None:
+def _check_total_row(table: InputTable, X: NDArray[Any]) -> None:
     """A spreadsheet's row of totals would get a cluster of its own."""
     assert isinstance(table.cells, pl.DataFrame)
     named = any(_TOTAL.fullmatch((cell or "").strip()) for cell in table.cells.row(-1))

@@ -16,8 +16,7 @@ import click
 from .. import info
 from .._files import replacing
 from . import flags, jobs, pictures, report
-from .read import STANDARD_STREAM, read_table
-from .table import Format, Table
+from .reading import STANDARD_STREAM, Format, InputTable, read_table
 from .write import write_labels
 
 
@@ -100,7 +99,7 @@ def show_info(as_json: bool) -> None:
         click.echo(f"{name.replace('_', ' ')}: {shown}")
 
 
-def _read(asked: SimpleNamespace) -> Table:
+def _read(asked: SimpleNamespace) -> InputTable:
     format = Format(**{field.name: getattr(asked, field.name) for field in fields(Format)})
     with report.status("reading") if jobs.shows_progress(asked) else nullcontext():
         return read_table(asked.file, format)

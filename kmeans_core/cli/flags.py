@@ -65,6 +65,7 @@ def _table_flags() -> list[click.Parameter]:
         _flag("--decimal", "The decimal mark: point or comma.", "MARK", type=_decimal),
         _flag("--header/--no-header", "Whether the first row holds names.", default=None),
         _flag("--comment", "What starts a comment, if not #; '' for nothing.", "MARK"),
+        _flag("--multiline/--no-multiline", "Whether a quoted cell may span lines.", default=None),
         _flag("--skip", "The number of lines above the header or first row.", "N", type=count),
         _flag("--skip-footer", "The number of rows to leave out at the end.", "N", type=count),
     ]

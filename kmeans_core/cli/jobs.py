@@ -15,8 +15,7 @@ from .._options import NAMED_INITS, Options
 from .._result import Clustering, Iteration
 from .._types import Array, Doubles, Labels
 from .columns import Matrix, find_columns, listed, to_matrix
-from .read import read_table
-from .table import Format, Table
+from .reading import Format, InputTable, read_table
 
 Scaling = tuple[Doubles, Doubles]
 
@@ -25,7 +24,7 @@ Scaling = tuple[Doubles, Doubles]
 class Outcome:
     """A table's clusters. The plots take it as they would a `Clustering`."""
 
-    table: Table
+    table: InputTable
     matrix: Matrix
     labels: Labels
     centers: Array  # in scaled units
@@ -80,7 +79,7 @@ def _search(asked: SimpleNamespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def fit(table: Table, asked: SimpleNamespace, options: dict[str, Any]) -> Outcome:
+def fit(table: InputTable, asked: SimpleNamespace, options: dict[str, Any]) -> Outcome:
     matrix = to_matrix(table, find_columns(table, asked.columns), asked.drop_missing)
     scaling = _standardization(matrix) if asked.standardize else None
     X, k, choice = _scaled(matrix.X, scaling), asked.k, None
@@ -133,7 +132,7 @@ def save(outcome: Outcome, path: Path) -> None:
     model.save(path)
 
 
-def predict(table: Table, asked: SimpleNamespace) -> Outcome:
+def predict(table: InputTable, asked: SimpleNamespace) -> Outcome:
     model = kmeans_core.load(asked.model)
     centers, scaling = model.cluster_centers_, model.scaling_
     names = find_columns(table, asked.columns) or list(getattr(model, "feature_names_in_", []))
@@ -145,11 +144,13 @@ def predict(table: Table, asked: SimpleNamespace) -> Outcome:
     return Outcome(table, matrix, labels, centers, scaling)
 
 
-def _matching(table: Table, names: list[str], count: int, drop_missing: bool) -> Matrix:
+def _matching(table: InputTable, names: list[str], count: int, drop_missing: bool) -> Matrix:
     """The columns `names`; or where either side has no names, `count` columns in their order."""
     folded = {name.casefold(): name for name in table.names}
-    names = [name if name in table.names else folded.get(name.casefold(), name) for name in names]
-    absent = [name for name in names if name not in table.names]
+    names = [
+        name if name in table.positions else folded.get(name.casefold(), name) for name in names
+    ]
+    absent = [name for name in names if name not in table.positions]
     if absent and table.header:
         raise ValueError(
             f"no column {listed(absent)}; the file has {listed(table.names)} (see --columns)"

@@ -1,21 +1,17 @@
 """Finding a table in the first lines of a text: its separator, its header and its first row."""
 
-import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from statistics import mode
-from typing import TYPE_CHECKING
 
-from .numbers import is_missing, is_number
-from .table import Format
+import polars as pl
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-Line = tuple[int, str]
+from .cells import Dialect
+from .numbers import ANY_NUMBER, is_missing, is_number, matches
+from .table import Format, stacked
 
 
 @dataclass(frozen=True)
@@ -24,14 +20,15 @@ class Record:
 
     line: int
     last_line: int
-    cells: list[str]
-    trimmed: int = 0  # empty cells that stood at the end
+    cells: list[str]  # less outer spaces, and the empty ones at the end
+    numeric: list[bool]  # for each cell
+    span: int  # the number of cells, with the empty ones
 
     @cached_property
     def numbers(self) -> int:
-        return sum(map(is_number, self.cells))
+        return sum(self.numeric)
 
-    @property
+    @cached_property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
@@ -44,59 +41,55 @@ class Layout:
     above: list[Record]  # titles and counts
 
 
-def split_head(head: list[Line], separator: str) -> list[Record]:
-    """The records of a few lines, less empty ones, trailing empty cells and outer spaces."""
-    reader = cell_reader((text for _, text in head), separator)
-    records, start = [], 0
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            records.append(
-                Record(head[start][0], head[reader.line_num - 1][0], cells, len(row) - len(cells))
-            )
-        start = reader.line_num
-    return records
+def as_records(rows: pl.DataFrame, dialect: Dialect) -> list[Record]:
+    """The rows that have a filled cell."""
+    rows = rows.with_columns(span=dialect.widths(rows))
+    records = []
+    # Rows of like width go together, or one wide row would have all the others padded.
+    for _, group in rows.group_by(pl.col("span").log(4).floor()):
+        cells = stacked(dialect.split(group, max(group["span"]))).rechunk().fill_null("")
+        texts, numeric = cells.str.strip_chars().to_list(), matches(cells, ANY_NUMBER).to_list()
+        for i, (line, text, span) in enumerate(group.iter_rows()):
+            row = texts[i :: group.height]
+            while row and not row[-1]:
+                row.pop()
+            if row:
+                flags = numeric[i :: group.height][: len(row)]
+                records.append(Record(line, line + text.count("\n"), row, flags, span))
+    return sorted(records, key=lambda record: record.line)
 
 
-def cell_reader(texts: Iterable[str], separator: str) -> "Reader":
-    """The standard library's parser, which takes a quote in mid-cell as text, as Excel does."""
-    csv.field_size_limit(2**31 - 1)
-    if separator == " ":
-        texts = (text.replace("\t", " ").strip() for text in texts)
-    return csv.reader((text + "\n" for text in texts), delimiter=separator, skipinitialspace=True)
-
-
-def find_separator(head: list[Line], decimal: str | None) -> str:
+def find_separator(
+    head: pl.DataFrame, records_by: Callable[[str], list[Record]], decimal: str | None
+) -> str:
     """The mark that splits most lines and yields the most numbers; failing that, spaces."""
-    head = head[-40:]
+    lines: list[tuple[int, str]] = head.tail(40).rows()
 
-    def rows_by(separator: str) -> list[Record]:
-        records = split_head(head, separator)
+    def numbers_by(separator: str) -> int:
+        records = records_by(separator)[-40:]
         rows = [record for record in records if len(record.cells) > 1 and record.numbers]
-        return rows if 2 * len(rows) >= len(records) - 1 else []
+        return sum(row.numbers for row in rows) if 2 * len(rows) >= len(records) - 1 else 0
 
-    rows = {mark: rows_by(mark) for mark in "\t;|,"}
-    best = max(rows, key=lambda mark: sum(row.numbers for row in rows[mark]))
-    if not rows[best]:
-        if rows_by(" "):
+    marks = [mark for mark in "\t;|," if any(mark in text for _, text in lines)]
+    best = max(marks, key=numbers_by, default=None)
+    if not best or not numbers_by(best):
+        if numbers_by(" "):
             return " "
         # One column, or few rows under many titles.
-        return next((mark for mark in "\t;|, " if mark in head[-1][1].strip()), "\t")
-    if best == "\t" and _tabs_only_line_up(head):
+        return next((mark for mark in "\t;|, " if mark in lines[-1][1].strip()), "\t")
+    if best == "\t" and _tabs_only_line_up(lines):
         return " "
-    return _comma_or_blank(head, decimal) if best == "," else best
+    return _comma_or_blank(lines, decimal) if best == "," else best
 
 
-def _tabs_only_line_up(head: list[Line]) -> bool:
+def _tabs_only_line_up(head: list[tuple[int, str]]) -> bool:
     """Whether the lines are even when split at all blanks, but ragged when split at tabs."""
     by_blank = {len(text.split()) for _, text in head}
     by_tab = {text.count("\t") for _, text in head}
     return len(by_blank) == 1 < len(by_tab)
 
 
-def _comma_or_blank(head: list[Line], decimal: str | None) -> str:
+def _comma_or_blank(head: list[tuple[int, str]], decimal: str | None) -> str:
     """Tell 1,5 as two cells from 1,5 as one and a half."""
     words = [[word for word in text.split() if "," in word] for _, text in head]
     if decimal == "." or not all(is_number(w) and "." not in w for line in words for w in line):
@@ -122,7 +115,7 @@ def find_layout(records: list[Record], comments: list[Record], format: Format) -
     is_header = _is_header(first, rest, blanks) if format.header is None else format.header
     if not is_header:
         # A last column that is mostly empty shows only in the rows' trailing separators.
-        spanned = mode(len(row.cells) + row.trimmed for row in rows)
+        spanned = mode(row.span for row in rows)
         width = max(width, min(spanned, max(len(row.cells) for row in rows)))
         header = None if format.header is False else _names_in(comments, first, width)
         return Layout(header, first.line, width, records[:start])
@@ -193,10 +186,12 @@ def _has_row_names(rows: list[Record]) -> bool:
     return counted or not any(map(is_number, firsts))
 
 
-def _number_columns(rows: list[Record]) -> Iterator[int]:
+def number_columns(rows: list[Record]) -> Iterator[int]:
+    """The columns where at least half of the filled cells are numbers."""
     for column in range(max(len(row.cells) for row in rows)):
-        cells = [row.cells[column] for row in rows if column < len(row.cells)]
-        if 2 * sum(map(is_number, cells)) >= max(1, sum(not is_missing(cell) for cell in cells)):
+        reach = [row for row in rows if column < len(row.cells)]
+        others = [row.cells[column] for row in reach if not row.numeric[column]]
+        if len(reach) - len(others) >= max(1, sum(not is_missing(cell) for cell in others)):
             yield column
 
 
@@ -204,7 +199,7 @@ def _is_header(first: Record, rest: list[Record], blanks: bool) -> bool:
     """Whether the first record names the columns. Names may be numbers: 0, 1, 2, or years."""
     if not first.numbers or not rest:
         return _is_names(first)
-    columns = [column for column in _number_columns(rest) if column < len(first.cells)]
+    columns = [column for column in number_columns(rest) if column < len(first.cells)]
     names = [first.cells[column] for column in columns]
     if not any(map(is_number, names)):
         return bool(names)

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from .lines import Bytes
-from .table import Format, Table, distinct_names
+from .table import Format, InputTable, distinct_names
 from .text import read_text
 
 STANDARD_STREAM = Path("-")
 _NPY, _PARQUET, _ZIP = b"\x93NUMPY", b"PAR1", b"PK\x03\x04"
 
 
-def read_table(path: Path, format: Format) -> Table:
+def read_table(path: Path, format: Format) -> InputTable:
     """Read `path`, whose first bytes tell its kind."""
     data = _contents(path)
     start = data[: len(_NPY)]
@@ -38,7 +38,7 @@ def _contents(path: Path) -> Bytes:
         return file.read()
 
 
-def _read_npy(source: Path | io.BytesIO) -> Table:
+def _read_npy(source: Path | io.BytesIO) -> InputTable:
     try:
         array = np.load(source, mmap_mode="r" if isinstance(source, Path) else None)
     except (ValueError, EOFError) as error:
@@ -48,10 +48,10 @@ def _read_npy(source: Path | io.BytesIO) -> Table:
             f"expected rows and columns of real numbers, not {array.dtype} of shape {array.shape}"
         )
     array = array.reshape(len(array), -1)
-    return Table(array, distinct_names([""] * array.shape[1]))
+    return InputTable(array, distinct_names([""] * array.shape[1]))
 
 
-def _read_parquet(data: bytes) -> Table:
+def _read_parquet(data: bytes) -> InputTable:
     try:
         cells = pl.read_parquet(data)
     except pl.exceptions.PolarsError as error:
@@ -60,4 +60,4 @@ def _read_parquet(data: bytes) -> Table:
         raise ValueError("the file has no rows")
     header = cells.columns
     cells.columns = distinct_names(header)
-    return Table(cells, cells.columns, header)
+    return InputTable(cells, cells.columns, header)

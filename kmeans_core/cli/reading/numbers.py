@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+from .table import stacked
+
 _SPACES = " \u00a0\u202f'\u2019"
 
 
@@ -29,18 +31,16 @@ def is_missing(cell: str) -> bool:
     return re.fullmatch(MISSING, cell) is not None
 
 
-def matches(cells: pl.Expr, pattern: str) -> pl.Expr:
+def matches(cells: pl.Series, pattern: str) -> pl.Series:
     """Whether each cell, less the spaces around it, is wholly `pattern`."""
     return cells.fill_null("").str.contains(rf"^\s*(?:{pattern})\s*$")
 
 
 def find_decimal(cells: pl.DataFrame, lines: pl.Series, separator: str) -> str | None:
     """The decimal mark that reads the most cells of a sample; None if no cell has a mark."""
-    step = max(1, cells.height * cells.width // 50_000)
-    sample = pl.Series(
-        [cell for row in cells.gather_every(step).rows() for cell in row], dtype=pl.String
-    )
-    point, comma = (pl.select(matches(pl.lit(sample), NUMBER[mark])).to_series() for mark in ".,")
+    step = max(1, cells.height * min(cells.width, 500) // 50_000)
+    sample = stacked(cells.gather_every(step) if step > 1 else cells)
+    point, comma = (matches(sample, NUMBER[mark]) for mark in ".,")
     points, commas = int((point & ~comma).sum()), int((comma & ~point).sum())
     if points or commas:
         return "." if points >= commas else ","
@@ -48,7 +48,7 @@ def find_decimal(cells: pl.DataFrame, lines: pl.Series, separator: str) -> str |
     usual, unusual = (",", ".") if separator == ";" else (".", ",")
     doubtful = (point & sample.str.contains(unusual, literal=True)).arg_true()
     if len(doubtful):
-        row, column = divmod(doubtful[0], cells.width)
+        column, row = divmod(doubtful[0], len(sample) // cells.width)
         raise ValueError(
             f"line {lines[row * step]}, column {cells.columns[column]}: the mark in "
             f"{sample[doubtful[0]]!r} may be for decimals or for thousands; "
@@ -57,23 +57,24 @@ def find_decimal(cells: pl.DataFrame, lines: pl.Series, separator: str) -> str |
     return usual if (point & sample.str.contains(usual, literal=True)).any() else None
 
 
-def parse(cells: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
+def parse(cells: pl.Series, decimal: str | None) -> pl.Series:
     """Text as float64, with null for what is not a number."""
-    plain = pl.all()
+    plain = pl.first()
     if decimal == ",":  # Spoil 1.234, which is a thousand here, for the second pass to read.
         plain = plain.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
-    values = cells.select(plain.cast(pl.Float64, strict=False))
-    unread = [column.name for column in values if column.has_nulls()]
-    return values.with_columns(
-        cells.select(pl.coalesce(values[name], _dressed(name, decimal)) for name in unread)
-    )
+    values = _on_all_threads(cells, plain.cast(pl.Float64, strict=False))
+    if values.null_count() == cells.null_count():
+        return values
+    unread = values.is_null()
+    # The slow reading, for numbers with spaces around them or marks between thousands.
+    dressed = pl.first().str.strip_chars()
+    if decimal:
+        changes = dict.fromkeys(_SPACES + ".,", "") | {decimal: ".", "\u2212": "-"}
+        dressed = pl.when(dressed.str.contains(f"^{NUMBER[decimal]}$")).then(dressed)
+        dressed = dressed.str.replace_many(changes)
+    more = _on_all_threads(cells.filter(unread), dressed.cast(pl.Float64, strict=False))
+    return values.scatter(unread.arg_true(), more)
 
 
-def _dressed(name: str, decimal: str | None) -> pl.Expr:
-    """The slow reading, for numbers with spaces around them or marks between thousands."""
-    cell = pl.col(name).str.strip_chars()
-    if decimal is None:
-        return cell.cast(pl.Float64, strict=False)
-    changes = dict.fromkeys(_SPACES + ".,", "") | {decimal: ".", "\u2212": "-"}
-    number = pl.when(matches(cell, NUMBER[decimal])).then(cell)
-    return number.str.replace_many(changes).cast(pl.Float64, strict=False)
+def _on_all_threads(cells: pl.Series, expression: pl.Expr) -> pl.Series:
+    return cells.to_frame().lazy().select(expression).collect().to_series()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -18,12 +19,13 @@ class Format:
     decimal: str | None = None
     header: bool | None = None
     comment: str | None = None
+    multiline: bool | None = None
     skip: int | None = None
     skip_footer: int | None = None
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     """A file's rows, as they were."""
 
     cells: pl.DataFrame | NDArray[Any]
@@ -33,22 +35,30 @@ class Table:
     format: Format = Format()  # for text, with the separator and decimal mark that were found
     notes: list[str] = field(default_factory=list)  # what was passed over
 
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
     def place(self, row: int) -> str:
         """Where the user finds a row."""
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
 
 
+def stacked(cells: pl.DataFrame) -> pl.Series:
+    """Text columns end to end, without a copy. An expression for each of thousands is slow."""
+    return pl.concat(cells.get_columns())
+
+
 def distinct_names(header: Iterable[str]) -> list[str]:
     """Name the blank columns x1, x2, ... by position, and number the repeats."""
-    names: dict[str, None] = {}
+    copies: dict[str, int] = {}  # by name, the last number that a repeat of it got
     for position, cell in enumerate(header, 1):
         stem = " ".join(cell.split())
         if re.fullmatch(r"|\*|\^.*\$", stem):  # polars would take * and ^...$ for patterns.
             stem = f"x{position}"
         name = stem
-        copy = 1
-        while name in names:
-            copy += 1
-            name = f"{stem}_{copy}"
-        names[name] = None
-    return list(names)
+        while name in copies:
+            copies[stem] += 1
+            name = f"{stem}_{copies[stem]}"
+        copies[name] = 1
+    return list(copies)
