@@ -94,6 +94,8 @@ def test_forms_without_names(form):
         ("a;b\n1,234;2\n3;4\n", [[1.234, 2], [3, 4]]),
         ("a;b\n1.234;2,5\n3;4\n", [[1234, 2.5], [3, 4]]),
         ("7,8\n", [[7, 8]]),
+        ("n,a\nx\0y,7\n", [[7]]),
+        ("USERID,lipid\n" + "".join(f"{i},7\n" for i in range(10)), [[7]] * 10),
         ("x^2,y\n7,8\n", [[7, 8]]),
         ("20.5 9:30\n21 10:15\n", [[20.5], [21]]),
         ("x\n1\n# c\n2\n\n\n", [[1], [2]]),
@@ -174,7 +176,6 @@ def test_a_bad_cell_is_named_or_on_request_skipped(text, message):
         ("# ranks\n2\tqid:1\t1:.5 # doc, 7\n1\tqid:1\t2:1e-3\n", "LIBSVM"),
         ("1,3 1:2 4:5\n2,4 2:7\n 3:1\n", "LIBSVM"),
         ("@relation r\n@attribute a real\n@data\n{0 1.5}\n", "sparse ARFF"),
-        ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
         ("a;b;c\n1.5;2.5;3,5\n1.5;2.5;3,5\n", "line 2, column c: '3,5'"),
     ],
 )

@@ -116,14 +116,14 @@ def _not_measurements(
 
 
 def _why_row_numbers(table: InputTable, position: int, values: NDArray[Any]) -> str:
-    """Whole numbers with no name or one like `id`; with no header, a first column that counts."""
-    if len(table.names) == 1:
-        return ""
+    """Whole numbers with no name or one like `id`; or where the name only hints, a count."""
     name = table.header[position] if table.header else ""
-    if not (_IDENTIFIER.fullmatch(name) if name else position == 0):
+    certain = table.header and (_IDENTIFIER.fullmatch(name) if name else position == 0)
+    possible = name.lower().endswith("id") if name else position == 0  # USERID, but also lipid
+    if len(table.names) == 1 or not (certain or possible):
         return ""
     numbers = values[~np.isnan(values)]
-    if table.header:
+    if certain:
         found = (numbers == np.floor(numbers)).all()
     else:
         found = len(numbers) >= 10 and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
