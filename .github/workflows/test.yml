@@ -15,25 +15,15 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        script: [run, sanitize]
+        include:
+          - { script: run, python: "3.13" }
+          - { script: sanitize, python: "3.13" }
+          - { script: oldest, python: "3.11" }
     steps:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: ${{ matrix.python }}
       - run: bash .ci/${{ matrix.script }}
-
-  oldest-numpy-without-openmp:
-    runs-on: ubuntu-latest
-    timeout-minutes: 20
-    steps:
-      - uses: actions/checkout@v6
-        with:
-          persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
-      - run: pip install ".[test]" "numpy==1.26.*" -Csetup-args=-Dopenmp=disabled
-      - run: pytest
