@@ -59,6 +59,32 @@ def test_it_runs_on_the_openmp_runtime_that_it_carries(files):
     assert Path(carried.locate()).samefile(loaded.stdout.strip())
 
 
+# For each runtime: its SPDX expression, and words from each text that must travel with it.
+RUNTIME_LICENSES = {
+    "libgomp": (
+        "GPL-3.0-or-later WITH GCC-exception-3.1",
+        ["GNU GENERAL PUBLIC LICENSE", "GCC RUNTIME LIBRARY EXCEPTION", "The source is at"],
+    ),
+    "libomp": (
+        "Apache-2.0 WITH LLVM-exception",
+        ["Apache License", "LLVM Exceptions", "Intel Corporation"],
+    ),
+}
+
+
+@release
+def test_it_holds_the_licence_of_all_that_it_carries(files):
+    runtime = kmeans_core.info()["openmp"]
+    carried = [path.name for path in files if path.parent.name.endswith((".libs", ".dylibs"))]
+    assert [name for name in carried if not name.startswith((runtime, "."))] == []
+    expression, phrases = RUNTIME_LICENSES[runtime]
+    package = metadata.distribution("kmeans-core")
+    assert package.metadata["License-Expression"] == f"MIT AND {expression}"
+    names = package.metadata.get_all("License-File")
+    texts = "".join(package.read_text(f"licenses/{name}") for name in names)
+    assert [phrase for phrase in ["MIT License", *phrases] if phrase not in texts] == []
+
+
 def test_it_finds_the_instruction_sets_that_numpy_finds():
     has = pytest.importorskip("numpy._core._multiarray_umath").__cpu_features__
     expected = ["baseline"]

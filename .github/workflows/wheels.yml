@@ -5,7 +5,13 @@ on:
   push:
     tags: ["v*"]
   pull_request:
-    paths: [meson.*, pyproject.toml, src/*.h, .github/workflows/wheels.yml]
+    paths:
+      - meson.*
+      - pyproject.toml
+      - src/*.h
+      - licenses/**
+      - .ci/declare_openmp_license.py
+      - .github/workflows/wheels.yml
   workflow_dispatch:
 
 permissions:
