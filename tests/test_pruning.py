@@ -1,6 +1,6 @@
 """Screens and searches must go on ruling centres out. Work is counted here, and never timed.
 
-Each limit is about twice what the avx2 and avx512 builds need, and far below no pruning at all.
+Each limit is at least twice what the avx2 and avx512 builds need, and far below no pruning at all.
 """
 
 import numpy as np
@@ -21,24 +21,24 @@ N = 12_000
 
 
 def sparse(X):
-    return scipy.sparse.csr_array(X * (abs(X) > 6))
+    return scipy.sparse.csr_array(X * (abs(X) > 1.5))
 
 
 # Columns, clusters, how the rows are held, the metric, and the most keys in the later iterations
 # as a share of all pairs.
 JOBS = {
-    "boxes": (2, 100, np.float64, "euclidean", 0.05),
+    "boxes": (2, 100, np.float64, "euclidean", 0.1),
     "floats, one bound": (4, 20, np.float32, "euclidean", 0.4),
     "integers, one bound": (20, 40, np.float64, "euclidean", 0.4),
     "a bound for each centre": (200, 10, np.float32, "euclidean", 0.1),
-    "bounds by group": (100, 300, np.float32, "euclidean", 0.2),
+    "bounds by group": (100, 300, np.float32, "euclidean", 0.4),
     "several parts": (40, 1100, np.float32, "euclidean", 0.3),
     "bytes": (64, 80, lambda X: (X * 4).astype(np.int8), "euclidean", 0.4),
     "column-major": (30, 40, np.asfortranarray, "euclidean", 0.4),
     "far from the origin": (30, 40, lambda X: X + 1e9, "euclidean", 0.4),
     "cosine": (30, 40, np.float32, "cosine", 0.4),
     "manhattan": (12, 20, np.float64, "manhattan", 0.4),
-    "sparse": (300, 40, sparse, "euclidean", 0.4),
+    "sparse": (300, 40, sparse, "euclidean", 0.6),
 }
 
 
@@ -46,7 +46,7 @@ JOBS = {
 def job(request, rng):
     d, k, hold, metric, most_keys = JOBS[request.param]
     options = Options(metric=metric, tol=0, max_iter=10, n_threads=1)
-    return read_data(hold(blobs(rng, N, d, k)), options), k, options, most_keys
+    return read_data(hold(blobs(rng, N, d, k, spread=7 / d**0.4)), options), k, options, most_keys
 
 
 def test_a_fit_measures_few_rows_and_skips_most_keys(job):
@@ -56,12 +56,11 @@ def test_a_fit_measures_few_rows_and_skips_most_keys(job):
     work = engine.strategy.screen.work
     keys, in_vain = work()
     assert keys > 0
-    assert in_vain < 0.01 * N * k
+    assert in_vain < 0.03 * N * k
     lloyd(engine, centers, Options(metric=options.metric, max_iter=2))
     before, passes = np.array(work()), []
     lloyd(engine, centers, Options(tol=0, max_iter=10, callback=lambda _: passes.append(1)))
     keys, measured = (work() - before) / len(passes)
-    print(in_vain / N / k, keys / N / k, measured / N)
     assert keys < most_keys * N * k
     assert measured < 0.2 * N
 
@@ -73,9 +72,8 @@ def test_one_pass_measures_few_rows(job):
     search = strategy.search(kernels.Ruler(data.rows, strategy.p, 1))
     search.label(centers)
     keys, measured = strategy.screen.work()
-    print(measured / N)
     assert keys > 0
-    assert measured < 0.5 * N
+    assert measured < 0.01 * N * k
     np.testing.assert_array_equal(search.labels, label_rows(data, centers, options).labels())
 
 

@@ -80,7 +80,7 @@ def to_matrix(table: InputTable, names: list[str], drop_missing: bool) -> Matrix
 def _values(table: InputTable, cells: pl.DataFrame) -> NDArray[Any]:
     """A row of floats for each column, with NaN for what is not a number."""
     if table.lines is not None:
-        return parse(stacked(cells), table.format.decimal).to_numpy().reshape(cells.width, -1)
+        return parse(stacked(cells), table.format.decimal).reshape(cells.width, -1)
     single = set(cells.dtypes) == {pl.Float32}
     values = np.full((cells.width, cells.height), np.nan, np.float32 if single else np.float64)
     for row, column in zip(values, cells, strict=True):

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from .lines import LINE, TEXT
-from .numbers import NUMBER, SPREADSHEET_ERROR
+from .numbers import ANY_NUMBER, SPREADSHEET_ERROR
 
 _BLOCK_BYTES = 2**24
 _IN_QUOTES = '(?:[^"]|"")*'
@@ -34,9 +35,16 @@ class Dialect:
         return r" \t" if self.separator == " " else pl.escape_regex(self.separator)
 
     @property
-    def is_empty(self) -> pl.Expr:
+    def has_no_cells(self) -> pl.Expr:
         """Whether a row has no filled cell. A Markdown fence has none."""
         return TEXT.str.contains(rf'^(?:(?:"\s*")?[\s,;|{self._gap}])*(?:"\s*")?$|^```')
+
+    @property
+    def quotes_a_number(self) -> pl.Expr:
+        """Whether a cell over several lines holds what would else be a cell with a number."""
+        gap, number = f"[{self._gap}]", rf"\s*(?:{ANY_NUMBER})\s*"
+        below, above = rf'\n(?:[^"]*{gap})?{number}(?:{gap}|\n)', rf'{gap}{number}(?:{gap}[^"]*)?\n'
+        return TEXT.str.contains(f"{below}|{above}")
 
     def rows(self, lines: pl.DataFrame) -> pl.DataFrame:
         """The lines less their comments, with those that share a quoted cell joined."""
@@ -47,12 +55,12 @@ class Dialect:
         rows = lines.filter(~is_comment(self.comment))
         if self.comment and rows["text"].str.contains(f"{self.comment} ", literal=True).any():
             # A comment may also follow a row's last number, if its mark stands between spaces.
-            cells = rf'(?:(?:[^"]|"[^"]*")*?[\s,;|])??(?:{NUMBER["."]}|{NUMBER[","]})'
+            cells = rf'(?:(?:[^"]|"[^"]*")*?[\s,;|])??(?:{ANY_NUMBER})'
             remark = rf"^({cells})\s+{pl.escape_regex(self.comment)} .*"
             return rows.with_columns(TEXT.str.replace(remark, "${1}"))
         return rows
 
-    def _continued(self, lines: pl.DataFrame) -> np.ndarray:
+    def _continued(self, lines: pl.DataFrame) -> NDArray[np.bool_]:
         """Which lines begin inside a quoted cell. A quote that no cell's end closes is text."""
         gap = self._gap
         whole_cell = rf' *(?:"{_IN_QUOTES}"(?:[^"{gap}][^{gap}]*)?|[^" {gap}][^{gap}]*)?[{gap}]'
@@ -112,7 +120,8 @@ class Dialect:
         has_quote = texts.str.contains('"', literal=True)
         if self.separator == " ":
             texts = texts.str.strip_chars()
-            texts = texts.zip_with(has_quote, texts.str.replace_all(r"[ \t]{2,}|\t", " "))
+            if texts.str.contains("  |\t").any():
+                texts = texts.zip_with(has_quote, texts.str.replace_all(r"[ \t]{2,}|\t", " "))
         if not has_quote.any():
             return texts
         cell = f'(?:"{_IN_QUOTES}"|[^"{gap}]{"+" if self.separator == " " else "*"})'

@@ -2,7 +2,9 @@
 
 import re
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from .table import stacked
 
@@ -57,24 +59,26 @@ def find_decimal(cells: pl.DataFrame, lines: pl.Series, separator: str) -> str |
     return usual if (point & sample.str.contains(usual, literal=True)).any() else None
 
 
-def parse(cells: pl.Series, decimal: str | None) -> pl.Series:
-    """Text as float64, with null for what is not a number."""
+def parse(cells: pl.Series, decimal: str | None) -> NDArray[np.float64]:
+    """Text as float64, with NaN for what is not a number."""
     plain = pl.first()
     if decimal == ",":  # Spoil 1.234, which is a thousand here, for the second pass to read.
         plain = plain.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
-    values = _on_all_threads(cells, plain.cast(pl.Float64, strict=False))
-    if values.null_count() == cells.null_count():
+    values = _as_floats(cells, plain)
+    unread = np.isnan(values)
+    if not unread.any():
         return values
-    unread = values.is_null()
     # The slow reading, for numbers with spaces around them or marks between thousands.
     dressed = pl.first().str.strip_chars()
     if decimal:
         changes = dict.fromkeys(_SPACES + ".,", "") | {decimal: ".", "\u2212": "-"}
         dressed = pl.when(dressed.str.contains(f"^{NUMBER[decimal]}$")).then(dressed)
         dressed = dressed.str.replace_many(changes)
-    more = _on_all_threads(cells.filter(unread), dressed.cast(pl.Float64, strict=False))
-    return values.scatter(unread.arg_true(), more)
+    values[unread] = _as_floats(cells.filter(pl.Series(unread)), dressed)
+    return values
 
 
-def _on_all_threads(cells: pl.Series, expression: pl.Expr) -> pl.Series:
-    return cells.to_frame().lazy().select(expression).collect().to_series()
+def _as_floats(cells: pl.Series, spelling: pl.Expr) -> NDArray[np.float64]:
+    # A lazy query shares one column among the threads.
+    query = cells.to_frame().lazy().select(spelling.cast(pl.Float64, strict=False))
+    return query.collect().to_series().fill_null(np.nan).to_numpy(writable=True)

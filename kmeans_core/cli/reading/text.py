@@ -52,7 +52,7 @@ def _read_head(top: pl.DataFrame, format: Format) -> tuple[Dialect, list[Record]
     dialect = Dialect(",", comment, format.multiline is not False)
 
     def first_rows(dialect: Dialect) -> pl.DataFrame:
-        return dialect.rows(top).filter(~dialect.is_empty).head(_HEAD_ROWS)
+        return dialect.rows(top).filter(~dialect.has_no_cells).head(_HEAD_ROWS)
 
     @cache
     def records_by(separator: str) -> list[Record]:
@@ -83,7 +83,7 @@ def _table_rows(rows: pl.DataFrame, dialect: Dialect, layout: Layout, footer: in
     """
     top = max((row.last_line for row in [*layout.above, layout.header] if row), default=0)
     rows = rows.filter(LINE.gt(top))
-    counts = ~dialect.is_empty | (TEXT.eq('""') & (layout.width == 1))
+    counts = ~dialect.has_no_cells | (TEXT.eq('""') & (layout.width == 1))
     filled = rows.filter(counts)
     filled = filled.head(max(0, filled.height - footer))
     if filled.is_empty():
@@ -107,9 +107,10 @@ def _check_joined_lines(rows: pl.DataFrame, dialect: Dialect, head: list[Record]
         cells = record.cells + [""] * record.span
         return 2 * sum(is_number(cells[i]) or is_missing(cells[i]) for i in columns) > len(columns)
 
-    apart = joined.with_columns(TEXT.str.split("\n")).explode("text")
+    doubtful = joined.filter(dialect.quotes_a_number)
+    apart = doubtful.with_columns(TEXT.str.split("\n")).explode("text")
     swallowed = Counter(row.line for row in as_records(apart, dialect) if is_row(row))
-    swallowed.subtract(row.line for row in as_records(joined, dialect) if is_row(row))
+    swallowed.subtract(row.line for row in as_records(doubtful, dialect) if is_row(row))
     if line := min(+swallowed, default=None):
         raise ValueError(
             f"line {line} opens a quote that takes in lines which look like rows; pass "
