@@ -24,6 +24,7 @@ c_args = [
 cython_args = [
   '-3', '-X', 'cdivision=True,cpow=True,auto_pickle=False,freethreading_compatible=True',
   '-X', 'binding=False', '-I', meson.project_source_root() / 'src',
+  '-I', meson.project_source_root() / 'src' / 'simd',
 ]
 
 builds = {'baseline': []}

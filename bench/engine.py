@@ -51,25 +51,29 @@ def lloyd(X: Array, k: int, **options: Any) -> Callable[[], Any]:
 
 def peak_flops() -> float:
     """Of one core, in float32."""
-    from kmeans_core._backend import kernels
+    from kmeans_core._core.backend import kernels
 
     return kernels.multiply_adds(10**6)[0] / seconds(partial(kernels.multiply_adds, 10**6))
 
 
 def kernel(_: Path) -> Lines:
-    from kmeans_core._backend import kernels
+    from kmeans_core._core.backend import kernels
 
     n, d, k = 4096, 512, 1024
     X = blobs(n, d, k, spread=3)(Path()).astype(np.float32)
     centers = lloyd(X, k)().centers
-    rows, peak = kernels.Rows(X), peak_flops()
+    rows, team, peak = kernels.Rows(X), kernels.Team(1), peak_flops()
     yield ["screen, one core", "GFLOP/s, at 2 per pair and column", "share of the float32 peak"]
     yield ["the float32 peak", f"{peak / 1e9:.0f}", ""]
     for precision in kernels.usable_precisions(d, 2):
-        screen = kernels.DenseScreen(rows, 2, 1, precision, 2**40, False)
-        search = kernels.Search(screen, kernels.Ruler(rows, 2, 1), np.empty(n, np.int32))
+        screen = kernels.DenseScreen(rows, 2, team, precision, 2**40, False)
+        search = kernels.Search(screen, kernels.ExactCosts(rows, 2, team), np.empty(n, np.int32))
         rate = 2 * n * d * k / seconds(partial(search.label, centers))
-        yield [precision.name.lower(), f"{rate / 1e9:.0f}", f"{rate / peak:.0%}"]
+        yield [
+            precision.name.lower().removesuffix("_codes"),
+            f"{rate / 1e9:.0f}",
+            f"{rate / peak:.0%}",
+        ]
 
 
 def limits(folder: Path) -> Lines:

@@ -1,17 +1,15 @@
 """Exact, reproducible k-means that is fast on a CPU."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._backend import info
-from ._choose_k import Choice, choose_k
-from ._functions import assign, kmeans, kmeans_plusplus
-from ._result import Clustering, Iteration
+from ._core.results import Clustering, Iteration
+from ._functions import assign, choose_k, info, k_means, kmeans, kmeans_plusplus
+from ._methods.choose_k import Choice
 
 if TYPE_CHECKING:
-    from ._estimators import KMeans, MiniBatchKMeans, k_means
-    from ._isodata import ISODATA
-    from ._storage import load
+    from ._estimators import ISODATA, KMeans, MiniBatchKMeans, load
 
 __all__ = [
     "ISODATA",
@@ -29,23 +27,24 @@ __all__ = [
     "load",
 ]
 
-# These load on first use, because the estimators import scikit-learn where it is installed.
-_MODULE_OF = {
-    "ISODATA": "._isodata",
-    "KMeans": "._estimators",
-    "MiniBatchKMeans": "._estimators",
-    "k_means": "._estimators",
-    "load": "._storage",
-}
+# A pickle names a class by its module. New ones name this one, and those of 0.1.0 these others.
+Choice.__module__ = Clustering.__module__ = Iteration.__module__ = __name__
+for _former in "_isodata", "_result", "_choose_k":
+    sys.modules[f"{__name__}.{_former}"] = sys.modules[__name__]
 
+if not TYPE_CHECKING:  # or a checker would accept any name
 
-def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return info()["version"]
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_MODULE_OF[name], __name__), name)
-    return value
+    def __getattr__(name: str) -> Any:
+        """The estimators load on first use, since they import scikit-learn."""
+        if name == "__version__":
+            return info()["version"]
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module("._estimators", __name__), name)
+        return value
+
+else:
+    __version__: str
 
 
 def __dir__() -> list[str]:

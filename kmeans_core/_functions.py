@@ -2,38 +2,102 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, overload
+from inspect import cleandoc
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
-from ._arrays import is_dask
-from ._backend import kernels
-from ._engine import LocalEngine
-from ._fit import check_n_clusters, fit
-from ._input import read_centers, read_data
-from ._options import FLAG, Options, ParameterError, RandomDraws, integer
-from ._predict import nearest
-from ._result import Clustering
-from ._seeding import plusplus_rows
-from ._types import Array, Doubles, Indices, Labels
+from ._core.backend import build_info
+from ._core.data import read_data
+from ._core.engine import LocalEngine
+from ._core.plan import plan_for
+from ._core.predict import nearest
+from ._core.results import Clustering
+from ._data.arrays import is_dask
+from ._data.centers import read_centers
+from ._data.draws import RandomDraws
+from ._data.options import FullFitting, Measuring, Options, explained, parse
+from ._data.rules import FLAG, ParameterError, integer
+from ._data.types import Array, Doubles, Indices, Labels
+from ._keywords import FittingKeywords, MeasuringKeywords
+from ._methods.choose_k import Choice, choose
+from ._methods.fit import check_n_clusters, fit
+from ._methods.seeding import plusplus_rows
 
-_NO_OPTIONS = Options()
+_NO_OPTIONS = Measuring()
 _TRIALS = integer(1, 2**16).or_else(None)
 
 
-def kmeans(X: Any, n_clusters: int, *, sample_weight: Any = None, **options: Any) -> Clustering:
-    """Cluster the rows of X.
+def kmeans(
+    X: Any, n_clusters: int, *, sample_weight: Any = None, **options: Unpack[FittingKeywords]
+) -> Clustering:
+    """Cluster the rows of X: an array, a frame, a sparse matrix or a Dask collection.
 
-    The options are those of `KMeans`: scikit-learn's `init`, `n_init`, `max_iter`, `tol`,
-    `verbose` and `random_state`; and `metric`, `p`, `stop`, `empty`, `refine`, `max_samples`,
-    `history`, `callback` and `n_threads`.
+    >>> result = kmeans([[0, 0], [0, 2], [9, 1]], 2, random_state=0)
+    >>> result.centers.tolist(), result.labels.tolist(), result.inertia
+    ([[0.0, 1.0], [9.0, 1.0]], [0, 0, 1], 2.0)
     """
-    parsed = Options.parse(options)
+    parsed = parse(Options, options)
     if is_dask(X):
         from . import _dask
 
         return _dask.fit(X, n_clusters, sample_weight, parsed)
     return fit(read_data(X, parsed, sample_weight), n_clusters, parsed)
+
+
+@overload
+def k_means(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    return_n_iter: Literal[False] = False,
+    **options: Unpack[FittingKeywords],
+) -> tuple[Array, Labels, float]: ...
+@overload
+def k_means(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    return_n_iter: Literal[True],
+    **options: Unpack[FittingKeywords],
+) -> tuple[Array, Labels, float, int]: ...
+def k_means(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    return_n_iter: bool = False,
+    **options: Unpack[FittingKeywords],
+) -> tuple[Array, Labels, float] | tuple[Array, Labels, float, int]:
+    """`kmeans` with scikit-learn's result: centres, labels, inertia and, if asked, iterations."""
+    FLAG.check("return_n_iter", return_n_iter)
+    result = kmeans(X, n_clusters, sample_weight=sample_weight, **options)
+    found = result.centers, result.labels, result.inertia
+    return (*found, result.n_iter) if return_n_iter else found
+
+
+def choose_k(
+    X: Any,
+    *,
+    min_k: int = 1,
+    max_k: int | None = None,
+    criterion: Literal["elbow", "silhouette", "calinski_harabasz"] = "elbow",
+    sample_weight: Any = None,
+    **options: Unpack[FittingKeywords],
+) -> Choice:
+    """Find the number of clusters in X.
+
+    Every k from `min_k` to `max_k` is scored; by default up to 128, or half the rows. A warning
+    says when the best k may lie beyond that. `criterion` is "elbow", which answers 1 where it
+    finds no groups, or "silhouette" (of at most 2,000 rows) or "calinski_harabasz", which start
+    at 2.
+
+    The options are those of `kmeans`, but for `init` and `n_init`. `metric`, `p`, `max_samples`,
+    `verbose` and `n_threads` also apply to the search; the others only to the last fit.
+    """
+    return choose(X, min_k, max_k, criterion, sample_weight, parse(Options, options))
 
 
 @overload
@@ -43,7 +107,7 @@ def assign(
     *,
     return_distances: Literal[False] = False,
     out: Labels | None = None,
-    **options: Any,
+    **options: Unpack[MeasuringKeywords],
 ) -> Labels: ...
 @overload
 def assign(
@@ -52,7 +116,7 @@ def assign(
     *,
     return_distances: Literal[True],
     out: Labels | tuple[Labels, Doubles] | None = None,
-    **options: Any,
+    **options: Unpack[MeasuringKeywords],
 ) -> tuple[Labels, Doubles]: ...
 def assign(
     X: Any,
@@ -60,36 +124,37 @@ def assign(
     *,
     return_distances: bool = False,
     out: Labels | tuple[Labels, Doubles] | None = None,
-    **options: Any,
+    **options: Unpack[MeasuringKeywords],
 ) -> Labels | tuple[Labels, Doubles]:
     """The int32 index of each row's nearest centre; ties go to the lowest.
 
     With `return_distances`, the pair of those and the float64 distances. `out` is the array, or
-    the pair of arrays, to write to. The options are `metric`, `p` and `n_threads`.
+    the pair of arrays, to write to.
+
+    >>> assign([[1, 5], [13, 6]], [[10, 2], [1, 2]]).tolist()
+    [1, 0]
     """
-    if options and (extra := options.keys() - {"metric", "p", "n_threads"}):
-        raise ParameterError(f"assign() has no option {min(extra)}={options[min(extra)]!r}.")
     if return_distances is not False:
         FLAG.check("return_distances", return_distances)
-    parsed = Options.parse(options) if options else _NO_OPTIONS
+    parsed = parse(Measuring, options) if options else _NO_OPTIONS
     if is_dask(X):
         from . import _dask
 
         return _dask.assign(X, centers, return_distances, out, parsed)
     data = read_data(X, parsed)
-    centers = read_centers(centers, data.d, data.columns, parsed)
+    centers = read_centers(centers, data.d, data.columns, data.metric)
     if out is None and not return_distances:
         return nearest(data, centers, parsed)
     labels, distances = out if isinstance(out, tuple) and return_distances else (out, None)
     inputs = [data.source.data if data.rows.sparse else data.source, centers]
     if labels is not None:
-        labels = _check_out(labels, np.int32, data.rows.n, inputs)
+        labels = _check_out(labels, np.int32, data.n, inputs)
         inputs.append(labels)
     if not return_distances:
         return nearest(data, centers, parsed, labels)
     if distances is None:
-        distances = np.empty(data.rows.n)
-    distances = _check_out(distances, np.float64, data.rows.n, inputs)
+        distances = np.empty(data.n)
+    distances = _check_out(distances, np.float64, data.n, inputs)
     return nearest(data, centers, parsed, labels, distances), distances
 
 
@@ -121,19 +186,39 @@ def kmeans_plusplus(
     Each round keeps the best of `n_local_trials` candidates: 2 + ln k by default, and 1 for the
     plain method. `x_squared_norms` is not needed, and only its length is checked.
     """
-    options = Options.parse({"random_state": random_state})
+    options = parse(Options, {"random_state": random_state})
     trials = _TRIALS.check("n_local_trials", n_local_trials)
     data = read_data(X, options, sample_weight)
-    check_n_clusters(n_clusters, data.rows.n)
-    if x_squared_norms is not None and np.shape(x_squared_norms)[:1] != (data.rows.n,):
+    check_n_clusters(n_clusters, data.n)
+    if x_squared_norms is not None and np.shape(x_squared_norms)[:1] != (data.n,):
         raise ValueError(
             f"The length of x_squared_norms {np.size(x_squared_norms)} should be equal to the "
-            f"length of n_samples {data.rows.n}."
+            f"length of n_samples {data.n}."
         )
     k = int(n_clusters)
-    try:
-        with RandomDraws(random_state) as random:
-            chosen = plusplus_rows(LocalEngine(data, k, options), k, random, trials)
-    except kernels.CostError as error:
-        raise data.explain(error) from None
+    with data.explaining(), RandomDraws(random_state) as random:
+        chosen = plusplus_rows(LocalEngine(data, k, options), k, random, trials)
     return data.as_centers(chosen), chosen
+
+
+def info(
+    X: Any = None, n_clusters: int = 8, **options: Unpack[MeasuringKeywords]
+) -> dict[str, Any]:
+    """The version, the instruction set in use and those available, OpenMP and the threads.
+
+    With X, also the "plan" by which a fit would find the nearest centres.
+    """
+    if X is None:
+        return build_info()
+    data = read_data(X, parse(Measuring, options))
+    check_n_clusters(n_clusters, data.n)
+    return build_info() | {"plan": plan_for(data, int(n_clusters))}
+
+
+for function, group in (
+    (kmeans, FullFitting),
+    (k_means, FullFitting),
+    (choose_k, FullFitting),
+    (assign, Measuring),
+):
+    function.__doc__ = f"{cleandoc(function.__doc__ or '')}\n\nOptions:\n\n{explained(group)}"

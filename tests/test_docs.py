@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import kmeans_core
-from kmeans_core._options import Options
+from kmeans_core._data.options import Options
 
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -5,6 +5,7 @@ A release is tested with CIBUILDWHEEL=1, which cibuildwheel sets.
 
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -102,7 +103,7 @@ def test_it_leaves_free_threading_on():
 
 
 def test_a_checkout_that_hides_the_package_says_so(tmp_path):
-    (tmp_path / "kmeans_core").mkdir()
-    for name in "__init__.py", "_backend.py":
-        (tmp_path / "kmeans_core" / name).write_bytes((PACKAGE / name).read_bytes())
+    shutil.copytree(
+        PACKAGE, tmp_path / "kmeans_core", ignore=shutil.ignore_patterns("*.so", "*.pyd")
+    )
     assert "hides the installed package" in python("import kmeans_core", tmp_path).stderr

@@ -16,12 +16,14 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
 from dask.utils import parse_bytes
 
-from .._arrays import check_shape, is_a, is_dask, widened
-from .._input import Data, non_finite, read_data, read_weights, standardized
-from .._options import Options
-from .._types import Doubles
+from .._core.data import Data, read_data
+from .._data.arrays import check_shape, is_a, is_dask, non_finite, widened
+from .._data.options import Measuring, Options
+from .._data.weights import read_weights
 from .declared import check_length, in_declared_columns, with_checked_shapes
 from .row_order import is_shuffled, no_fixed_order
+
+Read = Callable[[Any, Measuring], Data]
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Chunks:
 
     def with_lengths(self, lengths: tuple[int, ...]) -> Chunks:
         return replace(self, blocks=_with_lengths(self.blocks, lengths, "X"))
+
+    def in_float64(self) -> Chunks:
+        return replace(self, dtype=np.dtype(np.float64))
 
     def counted(self) -> Chunks:
         """The same with known lengths, which may take a pass over the rows."""
@@ -166,33 +171,28 @@ class Reader:
 
     options: Options
     dtype: np.dtype[Any]  # of results, as the collection declares it
-    scaling: tuple[Doubles, Doubles] | None = None
+    read_block: Read
 
     @classmethod
-    def of(
-        cls, chunks: Chunks, options: Options, scaling: tuple[Doubles, Doubles] | None = None
-    ) -> Reader:
+    def of(cls, chunks: Chunks, options: Measuring, read_block: Read = read_data) -> Reader:
         # A task has one of Dask's threads, and Dask has as many threads as there are cores.
         threads = options.n_threads or 1
         options = Options(metric=options.metric, p=options.p, n_threads=threads)
-        return cls(options, chunks.dtype, scaling)
+        return cls(options, chunks.dtype, read_block)
 
     def read(self, block: Any, first_row: int, weights: Any = None) -> Data:
-        scaled = self.scaling is not None
         try:
-            data = read_data(block, Options() if scaled else self.options, dense=scaled)
+            data = self.read_block(block, self.options)
         except ValueError as error:
             if not first_row:
                 raise
             raise ValueError(
                 f"In the chunk at row {first_row}, counting from its start: {error}"
             ) from None
-        if self.scaling is not None:
-            data = standardized(data, *self.scaling, self.options)
-        elif data.dtype != self.dtype:
+        if data.dtype != self.dtype:
             data = self._in_declared_dtype(data, first_row)
         if weights is not None:
-            data.weights = read_weights(weights, data.rows.n, first_row)
+            data.weights = read_weights(weights, data.n, first_row)
         data.first_row = first_row
         return data
 

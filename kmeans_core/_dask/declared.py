@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import is_a
+from .._data.arrays import is_a
 
 
 def with_checked_shapes(array: Any, name: str) -> Any:

@@ -9,14 +9,19 @@ from typing import Any, NoReturn, cast
 import dask.array as da
 import numpy as np
 
-from .._input import Data, check_heaviest, non_finite, read_centers
-from .._options import Options, ParameterError
-from .._predict import all_distances, nearest
-from .._types import Array, Doubles, Labels
-from .chunks import Chunks, Reader, read_chunks
-from .cluster import exact_sum, open_cluster
+from .._core.data import Data, read_data
+from .._core.predict import all_distances, nearest
+from .._data.arrays import non_finite
+from .._data.centers import read_centers
+from .._data.metrics import metric_of
+from .._data.options import Measuring
+from .._data.rules import ParameterError
+from .._data.types import Array, Doubles, Labels
+from .._data.weights import check_heaviest
+from .chunks import Chunks, Read, Reader, read_chunks
 from .row_order import no_fixed_order
 from .shard import Shard
+from .shards import combined_objective, open_shards
 
 _NEAREST = np.dtype([("label", np.int32), ("distance", np.float64)], align=True)
 
@@ -28,14 +33,15 @@ class Measure:
         self,
         chunks: Chunks,
         centers: Array,
-        options: Options,
-        scaling: tuple[Doubles, Doubles] | None = None,
+        options: Measuring,
+        read_block: Read = read_data,
     ) -> None:
         if error := non_finite(centers, "centers"):
             raise error
         # The copy keeps a lazy result from following later changes to the centres.
         self._chunks, self._centers = chunks, centers.copy()
-        self._reader = Reader.of(chunks, options, scaling)
+        self._reader = Reader.of(chunks, options, read_block)
+        self._metric = metric_of(options.metric, options.p)
 
     def labels(self) -> Labels:
         return self._map(nearest, np.empty(0, dtype=np.int32))
@@ -45,20 +51,19 @@ class Measure:
         return both["label"], both["distance"]
 
     def all_distances(self) -> Array:
-        k = len(self._centers)
-        dtype = self._chunks.dtype if self._reader.scaling is None else np.dtype(np.float64)
+        k, dtype = len(self._centers), self._chunks.dtype
         chunks = self._chunks.lengths, (k,)
         return self._map(all_distances, np.empty((0, k), dtype), new_axis=1, chunks=chunks)
 
     def total_cost(self, sample_weight: Any) -> float:
-        with open_cluster(self._chunks, sample_weight, self._reader, keep=False) as cluster:
-            answers = cluster.each(partial(Shard.total_cost, centers=self._centers))
+        with open_shards(self._chunks, sample_weight, self._reader, keep=False) as shards:
+            answers = shards.each(partial(Shard.total_cost, centers=self._centers))
             costs, heaviest = zip(*answers, strict=True)
             check_heaviest(max(heaviest))
-            return max(costs) if self._reader.options.power == np.inf else exact_sum(costs)
+            return combined_objective(self._metric, costs)
 
     def _map(
-        self, function: Callable[[Data, Array, Options], Array], empty: Array, **layout: Any
+        self, function: Callable[[Data, Array, Measuring], Array], empty: Array, **layout: Any
     ) -> Array:
         if self._chunks.shuffled:
             _refuse_results_by_row()
@@ -80,7 +85,7 @@ def _refuse_results_by_row() -> NoReturn:
 
 
 def _measure_chunk(
-    function: Callable[[Data, Array, Options], Array],
+    function: Callable[[Data, Array, Measuring], Array],
     centers: Array,
     reader: Reader,
     first_rows: list[int] | None,
@@ -99,18 +104,18 @@ def _measure_chunk(
         raise ValueError(f"In partition {block_id[0]}, counting from its start: {error}") from None
 
 
-def _nearest_with_distances(data: Data, centers: Array, options: Options) -> Array:
-    both, distances = np.empty(data.rows.n, dtype=_NEAREST), np.empty(data.rows.n)
+def _nearest_with_distances(data: Data, centers: Array, options: Measuring) -> Array:
+    both, distances = np.empty(data.n, dtype=_NEAREST), np.empty(data.n)
     both["label"] = nearest(data, centers, options, distances=distances)
     both["distance"] = distances
     return both
 
 
 def assign(
-    X: Any, centers: Any, return_distances: bool, out: Any, options: Options
+    X: Any, centers: Any, return_distances: bool, out: Any, options: Measuring
 ) -> Labels | tuple[Labels, Doubles]:
     if out is not None:
         raise ParameterError("out cannot be used with Dask input: use dask.array.store.")
-    chunks = read_chunks(X)
-    measure = Measure(chunks, read_centers(centers, chunks.d, chunks.columns, options), options)
+    chunks, metric = read_chunks(X), metric_of(options.metric, options.p)
+    measure = Measure(chunks, read_centers(centers, chunks.d, chunks.columns, metric), options)
     return measure.labels_and_distances() if return_distances else measure.labels()

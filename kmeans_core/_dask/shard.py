@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.sizeof import sizeof
 
-from .._backend import kernels
-from .._engine import FarRow, LocalEngine
-from .._input import Data, non_finite
-from .._parallel_seeding import Part
-from .._predict import label_rows
-from .._types import Array, Doubles, Indices
+from .._core.data import Data
+from .._core.engine import FarRow, LocalEngine
+from .._core.predict import label_rows
+from .._data.arrays import non_finite
+from .._data.types import Array, Doubles, Indices
+from .._methods.parallel_seeding import Part
 from .chunks import Reader
 
 
@@ -38,7 +38,7 @@ class Report(NamedTuple):
     moved: int
     shift: float
     sizes: Array
-    totals: Doubles  # as in src/totals.pxi
+    totals: Doubles  # as in src/update/totals.pxi
 
 
 def add_reports(reports: Sequence[Report]) -> Report:
@@ -73,7 +73,7 @@ class Shard:
         with self._lock:
             try:
                 return question(self)
-            except (ValueError, kernels.CostError) as error:
+            except ValueError as error:
                 self._engine = self._step = self._seeding = None
                 return error.with_traceback(None)
 
@@ -86,7 +86,7 @@ class Shard:
     def weigh(self) -> tuple[float, int]:
         """The heaviest weight, and the number of rows that a fit can learn from."""
         given, training = self.data.weights, self.data.training_weights()
-        count = self.data.rows.n if training is None else np.count_nonzero(training)
+        count = self.data.n if training is None else np.count_nonzero(training)
         return 1.0 if given is None else float(given.max()), int(count)
 
     def sample(self, ranks: Indices, first: int) -> Shard:
@@ -108,7 +108,7 @@ class Shard:
     def label_pairs(self, centers: Array, others: Array) -> Array:
         """Which labels by both sets of centres share a row, as label x k + other; k + 1 at most."""
         labels, other_labels = (
-            label_rows(self.data, each, self._reader.options).labels() for each in (centers, others)
+            label_rows(self.data, each, self._reader.options).labels for each in (centers, others)
         )
         return np.unique(labels.astype(np.int64) * len(centers) + other_labels)[: len(centers) + 1]
 
@@ -140,7 +140,7 @@ class Shard:
         if engine is None or self._step != step.number or self._moves_made > len(step.moves):
             engine = self._assign(step)[0]
         for row, cluster in step.moves[self._moves_made :]:
-            if 0 <= row - self.first < self.data.rows.n:
+            if 0 <= row - self.first < self.data.n:
                 engine.move(row - self.first, cluster)
         self._moves_made = len(step.moves)
         return engine
@@ -155,7 +155,7 @@ class Shard:
 
     def report(self, step: Step) -> Report:
         engine = self._engine_at(step)
-        return Report(0, engine.shift, engine.sizes(), kernels.read_totals(engine.sums))
+        return Report(0, engine.shift, engine.sizes(), engine.totals())
 
     def inertia(self, step: Step) -> float:
         return self._engine_at(step).inertia()
@@ -164,8 +164,8 @@ class Shard:
         """The weighted squared distances to this one row, or else to the assigned centres."""
         engine = self._engine_at(step)
         if mean is not None:
-            return engine.squares(mean, None)
-        return engine.squares(step.centers, engine.labeller.search.labels)
+            return engine.squares(mean)
+        return engine.squares(step.centers, engine.labels())
 
     def farthest(self, step: Step, count: int) -> list[FarRow]:
         return [

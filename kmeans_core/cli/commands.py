@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from .. import info
-from .._files import replacing
+from .._data.files import replacing
 from . import flags, jobs, pictures, report
 from .reading import STANDARD_STREAM, Format, InputTable, read_table
 from .write import write_labels

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from .._criteria import CRITERIA
-from .._options import Options
+from .._data.options import Options
+from .._methods.criteria import CRITERIA
 
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)

@@ -10,14 +10,13 @@ import numpy as np
 
 import kmeans_core
 
-from .._choose_k import Choice
-from .._options import NAMED_INITS, Options
-from .._result import Clustering, Iteration
-from .._types import Array, Doubles, Labels
+from .._core.results import Clustering, Iteration
+from .._data.options import NAMED_INITS, Options, parse
+from .._data.scaling import Scaling
+from .._data.types import Array, Labels
+from .._methods.choose_k import Choice
 from .columns import Matrix, find_columns, listed, to_matrix
 from .reading import Format, InputTable, read_table
-
-Scaling = tuple[Doubles, Doubles]
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Outcome:
     matrix: Matrix
     labels: Labels
     centers: Array  # in scaled units
-    scaling_: Scaling | None
+    _units: Scaling | None
     fit: Clustering | None = None
     options: dict[str, Any] = field(default_factory=dict)
     choice: Choice | None = None
@@ -38,7 +37,7 @@ class Outcome:
         return self.fit.history if self.fit else None
 
     def unscaled(self, centers: Array) -> Array:
-        return centers * self.scaling_[1] + self.scaling_[0] if self.scaling_ else centers
+        return self._units.undo(centers) if self._units else centers
 
     def table_labels(self) -> Labels:
         """A label for each row of the table, with -1 for those that were skipped."""
@@ -70,7 +69,7 @@ def fit_options(asked: SimpleNamespace) -> dict[str, Any]:
     options = {
         name: given[name] for name in defaults if given.get(name, defaults[name]) != defaults[name]
     }
-    Options.parse(options)
+    parse(Options, options)
     return options
 
 
@@ -104,15 +103,11 @@ def _standardization(matrix: Matrix) -> Scaling:
     scale[X.min(0) == X.max(0)] = 1  # A constant column's deviation is only rounding error.
     if not (usable := np.isfinite(scale) & (scale > 0)).all():
         raise ValueError(f"column {matrix.names[usable.argmin()]} is too large or small to square")
-    return mean, scale
+    return Scaling(mean, scale)
 
 
 def _scaled(X: Array, scaling: Scaling | None) -> Array:
-    if scaling is None:
-        return X
-    scaled: Array = np.asarray(X) - scaling[0]
-    scaled /= scaling[1]
-    return scaled
+    return scaling.apply(X) if scaling else X
 
 
 def _read_start(path: Path, names: list[str]) -> Array:
@@ -126,7 +121,7 @@ def save(outcome: Outcome, path: Path) -> None:
     """Write a model that `kmeans_core.load` reads."""
     kept = {name: outcome.options[name] for name in ("metric", "p") if name in outcome.options}
     model = kmeans_core.KMeans.from_centers(outcome.centers, **kept)
-    model.scaling_ = outcome.scaling_
+    model.scaling_ = outcome._units
     if outcome.table.header or outcome.matrix.names != outcome.table.names:
         model.feature_names_in_ = np.array(outcome.matrix.names, dtype=object)
     model.save(path)
@@ -134,7 +129,7 @@ def save(outcome: Outcome, path: Path) -> None:
 
 def predict(table: InputTable, asked: SimpleNamespace) -> Outcome:
     model = kmeans_core.load(asked.model)
-    centers, scaling = model.cluster_centers_, model.scaling_
+    centers, scaling = model.cluster_centers_, model._units
     names = find_columns(table, asked.columns) or list(getattr(model, "feature_names_in_", []))
     matrix = _matching(table, names, centers.shape[1], asked.drop_missing)
     X = _scaled(matrix.X, scaling)

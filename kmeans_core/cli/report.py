@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 
-from .._types import Array
+from .._data.types import Array
 from .columns import listed
 from .jobs import Outcome
 
@@ -39,7 +39,7 @@ def as_json(outcome: Outcome, asked: SimpleNamespace) -> dict[str, Any]:
         "n_rows": len(matrix.X),
         "skipped_rows": (_skipped(outcome) + 1).tolist(),
         "notes": outcome.table.notes,
-        "standardized": outcome.scaling_ is not None,
+        "standardized": outcome._units is not None,
         "centers": outcome.unscaled(outcome.centers).tolist(),
         "sizes": _sizes(outcome).tolist(),
     }
@@ -84,7 +84,7 @@ def show(outcome: Outcome, asked: SimpleNamespace, stderr: bool) -> None:
         moved = ("rows moved", [f"{step.n_moved:,}" for step in steps])
         _print_table(console, ("iteration", [str(s.iteration) for s in steps]), [inertia, moved])
     if fit := outcome.fit:
-        units = " (in standardized units)" if outcome.scaling_ else ""
+        units = " (in standardized units)" if outcome._units else ""
         refined = ", after refining" if outcome.options.get("refine") else ""
         say(f"\nInertia: {fit.inertia:.7g}{units}{refined}")
         say(f"Iterations: {fit.n_iter}; stopped because {_WHY_STOPPED[fit.stop_reason]}")
@@ -97,7 +97,7 @@ def show(outcome: Outcome, asked: SimpleNamespace, stderr: bool) -> None:
 def _about_input(outcome: Outcome) -> Iterator[str]:
     table, matrix = outcome.table, outcome.matrix
     yield f"Rows: {len(matrix.X):,}"
-    yield f"Columns: {listed(matrix.names)}" + (" (standardized)" if outcome.scaling_ else "")
+    yield f"Columns: {listed(matrix.names)}" + (" (standardized)" if outcome._units else "")
     if matrix.left_out:
         yield "Left out: " + listed([f"{name} ({why})" for name, why in matrix.left_out.items()])
     if len(skipped := _skipped(outcome)):

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from .._arrays import is_sparse, read_table, widened
+from .._data.arrays import is_sparse, read_table, widened
+from .._data.scaling import Scaling
 from ._text import name_axes
 from ._view import Floats, View, view_of, visible_rows
 
@@ -52,7 +53,7 @@ def history(
     X, view, labels, _ = _unpack(X, result, columns)
     before, after, objective = axes = _new_axes(3) if axes is None else axes
     points = view(X)
-    paths = np.stack([view(_in_data_units(step.centers, result)) for step in steps])
+    paths = np.stack([view(_units(result).undo(step.centers)) for step in steps])
     colours = _colours(paths[-1])
     _draw(before, points, None, paths[0], colours)
     _draw(after, points, labels, paths[-1], colours)
@@ -117,17 +118,13 @@ def _unpack(
     names = [f"column {i + 1}" for i in range(X.shape[1])] if columns is None else list(columns)
     if len(names) != X.shape[1]:
         raise ValueError(f"columns has {len(names)} names, but X has {X.shape[1]} columns")
-    view = view_of(X, list(map(str, names)), _scaling(result)[1])
-    return X, view, np.asarray(labels), _in_data_units(centers, result)
+    view = view_of(X, list(map(str, names)), _units(result).scale)
+    return X, view, np.asarray(labels), _units(result).undo(centers)
 
 
-def _scaling(result: Any) -> tuple[Floats | float, Floats | float]:
-    return getattr(result, "scaling_", None) or (0.0, 1.0)
-
-
-def _in_data_units(centers: Floats, result: Any) -> Floats:
-    mean, scale = _scaling(result)
-    return centers * scale + mean
+def _units(result: Any) -> Scaling:
+    """How the units of a result's centres differ from the data's."""
+    return getattr(result, "_units", None) or Scaling(np.zeros(1), np.ones(1))
 
 
 def _colours(places: Floats) -> Floats:

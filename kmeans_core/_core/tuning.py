@@ -1,0 +1,59 @@
+"""Every number that was chosen by timing. None of them can change a result.
+
+Work is in estimated CPU cycles. A method's own constants, which do shape its result, stand with it.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # Threads
+    work_per_thread: int = 2_000_000  # rows x columns x centres that repay one more thread
+    small_job: float = 15_000  # below this, a job neither wakes threads nor releases the GIL
+    short_job: float = 1e7  # below this, a team can lose more than it gains on crowded cores,
+    longest_retreat: float = 0.1  # and is then left out for up to so many seconds
+    longest_task: float = 2e8  # between two looks for Ctrl-C
+
+    # Prices
+    measure_cycles: float = 40  # of one exact cost,
+    measure_value_cycles: float = 0.5  # plus this for each dense value,
+    measure_sparse_cycles: float = 4  # or each stored one
+    visit_cycles: float = 25  # of listing a row and gathering its code
+
+    # The screen
+    direct_rows: int = 4  # setting one up costs as much as measuring so many rows,
+    direct_work: int = 20_000  # plus so many values
+    screen_from_rows: int = 8
+    widest_for_part_of_a_tile: int = 1024
+    float_up_to_columns: int = 4
+    float_up_to_clusters_in_one_pass: int = 16
+    int8_from_columns: int = 24
+    int8_from_columns_in_one_pass: int = 48
+    int8_from_rows: int = 2048
+    int8_from_clusters: int = 64
+    rows_to_probe: int = 2048  # from here on, a sample first tests whether the codes are too coarse
+    rows_per_copy_check: int = 32  # from so many rows a centre, equal centres are looked for
+    longest_part: int = 1024  # of a list of centres, so that a thread's keys stay within 128 kB
+
+    # The search
+    boxes_from_rows: int = 1000
+    boxes_from_clusters: int = 6
+    boxes_from_clusters_in_one_pass: int = 200
+    groups_from_rows: int = 1000
+    bound_each_below_clusters: int = 48  # a bound for each centre is short beside the row,
+    bound_each_from_columns_per_cluster: int = 8  # where there are so many columns
+    group_sizes: tuple[tuple[int, int], ...] = ((512, 16), (96, 32), (0, 64))  # from columns: size
+    least_groups: int = 4
+    flat_block: int = 4096  # rows in a task: without bounds,
+    bounds_block: int = 8192  # with one lower bound,
+    group_block: int = 2048  # and with groups, whose visitors' codes should stay in cache
+    bounds_passes: float = 8  # the passes that a search with bounds expects,
+    bounds_share: float = 0.35  # and the share of the keys that each computes
+    whole_tile_share: float = 0.75  # with more of a block's rows in doubt, all are labelled anew
+
+    # Sparse rows
+    narrow_from_columns: int = 4096  # from here on, columns without a value are left out of a fit
+
+
+TUNING = Tuning()

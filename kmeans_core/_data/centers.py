@@ -1,0 +1,59 @@
+"""Centres that the caller gives."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from .arrays import is_ready, non_finite, read_table, widened
+from .columns import in_order_of
+from .metrics import Metric
+from .types import Array
+
+
+class Shape(Protocol):
+    """What centres must fit in rows, be they here or on workers."""
+
+    @property
+    def d(self) -> int: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def columns(self) -> Any: ...
+
+
+def read_centers(
+    centers: Any, d: int | None, columns: Any, metric: Metric, name: str = "centers"
+) -> Array:
+    """Centres for rows of d columns. If both are frames, their columns are matched by name."""
+    array: Array = centers
+    if not is_ready(centers):
+        array, own_columns = read_table(centers, name)
+        array = widened(array)
+        if columns is not None and own_columns is not None:
+            array = array[:, in_order_of(list(columns), own_columns, name)]
+    if d is not None and array.shape[1] != d:
+        raise ValueError(
+            f"The shape of {name} {array.shape} does not match the number of features of the "
+            f"data {d}."
+        )
+    metric.check_centers(array, name)
+    return array
+
+
+def read_start(init: Any, k: int, rows: Shape, metric: Metric, name: str = "init") -> Array:
+    """A copy of the starting centres, in the dtype of the result."""
+    centers, dtype = read_centers(init, rows.d, rows.columns, metric, name), rows.dtype
+    if len(centers) != k:
+        raise ValueError(
+            f"The shape of init {centers.shape} does not match the number of clusters {k}."
+        )
+    if centers.dtype == dtype:
+        centers = centers.copy()
+    else:
+        with np.errstate(over="ignore"):
+            centers = centers.astype(dtype, order="C")
+    if not np.isfinite(centers).all():
+        raise non_finite(centers, f"{name} (as {dtype})") or ValueError()
+    return centers

@@ -1,0 +1,188 @@
+"""Every option: its type, default, rule and meaning, stated once.
+
+The estimators inherit these groups as their parameters, and the command makes flags of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
+
+from .metrics import metric_of
+from .rules import (
+    FLAG,
+    LEVEL,
+    NON_NEGATIVE,
+    ParameterError,
+    Rule,
+    integer,
+    is_generator,
+    is_real,
+    one_of,
+)
+from .types import Table
+
+MOST_THREADS = 1024
+
+MetricName: TypeAlias = Literal["euclidean", "manhattan", "minkowski", "cosine"]
+InitName: TypeAlias = Literal["k-means++", "k-means||", "random"]
+Init: TypeAlias = "InitName | Table | Callable[..., Any]"
+StopRule: TypeAlias = Literal["shift", "objective"]
+EmptyRule: TypeAlias = Literal["relocate", "keep"]
+Algorithm: TypeAlias = Literal["lloyd", "elkan"]
+
+_SEED = integer(0, 2**32 - 1)
+NAMED_INITS = one_of(*get_args(InitName))
+_INIT = Rule(
+    f"{NAMED_INITS.wanted}, an array of centres or a callable",
+    lambda v: (
+        NAMED_INITS.holds(v)
+        if isinstance(v, str)
+        else callable(v) or hasattr(v, "__len__") or hasattr(v, "__array__")
+    ),
+)
+_POWER = Rule(
+    "a number of at least 1 (below 1 it is no distance, and a centre has no convex minimum)",
+    lambda v: is_real(v) and v >= 1,
+)
+_RANDOM_STATE = Rule(
+    f"{_SEED.wanted}, a numpy.random.RandomState or Generator, or None",
+    lambda v: _SEED.holds(v) or v is None or is_generator(v),
+)
+
+
+def option(default: Any, rule: Any, meaning: str) -> Any:
+    """`rule` is a Rule, or a Literal of the choices."""
+    if isinstance(rule, Rule):
+        return field(default=default, metadata={"rule": rule, "help": meaning})
+    choices = get_args(rule)
+    return field(
+        default=default, metadata={"rule": one_of(*choices), "help": meaning, "choices": choices}
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Group:
+    """Options that go together. The constructor checks nothing, as scikit-learn requires."""
+
+
+G = TypeVar("G", bound=Group)
+
+
+def parse(kind: type[G], given: Mapping[str, Any]) -> G:
+    """Checked options."""
+    group, known = kind.__new__(kind), kind.__dataclass_fields__  # the class holds the defaults
+    for name, value in given.items():
+        if name not in known:
+            raise ParameterError(f"Unknown option {name}={value!r}. Known: {', '.join(known)}.")
+        if value is not known[name].default:
+            setattr(group, name, known[name].metadata["rule"].check(name, value))
+    if isinstance(group, Measuring) and group.p is not None:
+        metric_of(group.metric, group.p)  # which checks that the two agree
+    return group
+
+
+def options_of(model: Group, kind: type[G]) -> G:
+    """Those options of this kind that the model has, checked."""
+    own = model.__dataclass_fields__
+    return parse(
+        kind, {name: getattr(model, name) for name in kind.__dataclass_fields__ if name in own}
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Measuring(Group):
+    """What every call takes."""
+
+    metric: MetricName = option("euclidean", MetricName, "The distance.")
+    p: float | None = option(
+        None, _POWER.or_else(None), "The power of the minkowski metric, from 1 to inf; 2 if unset."
+    )
+    n_threads: int | None = option(
+        None,
+        integer(1, MOST_THREADS).or_else(None),
+        "Threads to use. If unset: what affinity, the CPU quota, OMP_NUM_THREADS and "
+        "threadpoolctl allow.",
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Iterating(Measuring):
+    """What every estimator takes."""
+
+    init: Init = option(
+        "k-means++", _INIT, "How to start: k-means++, k-means||, random rows, or given centres."
+    )
+    max_iter: int = option(300, integer(1), "The most iterations in one start.")
+    tol: float = option(1e-4, NON_NEGATIVE, "The change that is small enough to stop at.")
+    verbose: int = option(0, LEVEL, "Show progress on standard error.")
+    random_state: Any = option(None, _RANDOM_STATE, "The seed of the random draws.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Fitting(Iterating):
+    """What the fits of a given number of clusters take."""
+
+    n_init: int | Literal["auto"] = option(
+        "auto",
+        integer(1).or_else("auto"),
+        "Starts to try; the best is kept. auto is 10 for random or a callable, else 1.",
+    )
+    stop: StopRule = option(
+        "shift",
+        StopRule,
+        "What tol applies to: the centres' squared shift over the variance of the data, or the "
+        "relative fall of the objective. Stable labels always stop a fit.",
+    )
+    empty: EmptyRule = option(
+        "relocate",
+        EmptyRule,
+        "Relocate an empty cluster to the farthest row, or keep its centre.",
+    )
+    refine: bool | int = option(
+        False, LEVEL, "Search on for a better optimum; an integer buys that many times the effort."
+    )
+    max_samples: int | None = option(
+        None,
+        integer(1).or_else(None),
+        "Train on a random sample of this many rows, and then label every row exactly.",
+    )
+    history: bool = option(False, FLAG, "Keep each iteration's centres, inertia and moves.")
+    callback: Callable[[Any], object] | None = option(
+        None,
+        Rule("a callable", callable).or_else(None),
+        "Called with an Iteration for the start and after each step; a true result stops the fit.",
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FullFitting(Fitting):
+    """What `kmeans` and `KMeans` take."""
+
+    copy_x: bool = option(True, FLAG, "Accepted and unused: the input is never changed.")
+    algorithm: Algorithm = option(
+        "lloyd", Algorithm, "Accepted and unused: both give the same answer."
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Options(FullFitting):
+    """What the library passes around."""
+
+    @property
+    def start(self) -> InitName | Literal["function", "centers"]:
+        """The kind of `init`."""
+        if isinstance(self.init, str):
+            return self.init
+        return "function" if callable(self.init) else "centers"
+
+
+def explained(options: type[Group]) -> str:
+    """A paragraph for each option, for help()."""
+    return "\n".join(
+        f"{each.name}={each.default!r}\n    {each.metadata['help']}\n"
+        f"    It is {each.metadata['rule'].wanted}."
+        for each in fields(options)
+        if each.init
+    )

@@ -1,0 +1,8 @@
+"""The estimators. Importing them imports scikit-learn, where that is installed."""
+
+from .isodata import ISODATA
+from .kmeans import KMeans
+from .minibatch import MiniBatchKMeans
+from .storage import load
+
+__all__ = ["ISODATA", "KMeans", "MiniBatchKMeans", "load"]

@@ -1,0 +1,1 @@
+"""The ways to cluster. Each drives an engine."""

@@ -1,0 +1,160 @@
+"""A whole fit: sample, restarts, the loop, and the warning for clusters left empty."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .._core.data import Data
+from .._core.engine import Engine, LocalEngine
+from .._core.lloyd import lloyd, unwatched
+from .._core.predict import label_rows
+from .._core.reporting import warn
+from .._core.results import Clustering
+from .._data.draws import Random, RandomDraws, draw_ranks
+from .._data.options import Options
+from .._data.rules import N_CLUSTERS, ParameterError
+from .._data.types import Array
+from .refine import refine
+from .seeding import LocalSeeds, start_centers
+from .used_columns import narrow
+
+
+def check_n_clusters(k: int, n: int) -> None:
+    N_CLUSTERS.check("n_clusters", k)
+    if n < k:
+        raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
+
+
+def count_starts(options: Options, auto: int = 10) -> int:
+    if options.n_init == "auto":
+        return auto if options.start in ("random", "function") else 1
+    if options.n_init == 1 or options.start != "centers":
+        return int(options.n_init)
+    warn(
+        "Explicit initial center position passed: performing only one init instead of "
+        f"n_init={options.n_init}.",
+        RuntimeWarning,
+    )
+    return 1
+
+
+def fit(data: Data, k: int, options: Options) -> Clustering:
+    check_n_clusters(k, data.n)
+    with data.explaining():
+        narrowed = narrow(data, options)
+        if narrowed is None:
+            return _fit_rows(data, int(k), options)
+        return narrowed.widen(_fit_rows(narrowed.data, int(k), narrowed.options(options)))
+
+
+def _fit_rows(data: Data, k: int, options: Options) -> Clustering:
+    with RandomDraws(options.random_state) as random:
+        sample = draw_sample(data, k, options, random)
+        engine = LocalEngine(sample, k, options)
+        start = partial(start_centers, LocalSeeds(engine), k, options, random)
+        plain, n_empty = best_of_starts(engine, k, options, start, _same_groups)
+        result = plain
+        if options.refine and plain.stop_reason != "callback":
+            result = refine(engine, plain, options, random)
+        del engine, start
+    if sample is not data:
+        if is_short_of_rows(plain, n_empty, options):
+            return go_on_with_all_rows(LocalEngine(data, k, options), plain, options)
+        # A gain on the sample can be a loss on all the rows.
+        fits = [plain] if result.n_iter == plain.n_iter else [plain, result]
+        result = min((_for_all_rows(data, fit, options) for fit in fits), key=lambda f: f.inertia)
+    warn_if_empty(plain, n_empty, options)
+    return result
+
+
+def _for_all_rows(data: Data, of_sample: Clustering, options: Options) -> Clustering:
+    assignment = label_rows(data, of_sample.centers, options)
+    reason = "labels" if of_sample.stop_reason == "optimal" else of_sample.stop_reason
+    return replace(
+        of_sample, labels=assignment.labels, inertia=assignment.inertia(), stop_reason=reason
+    )
+
+
+def is_short_of_rows(result: Clustering, n_empty: int, options: Options) -> bool:
+    """Whether a fit left clusters empty because it had too few distinct rows."""
+    early = result.stop_reason == "callback" or (
+        result.inertia and result.stop_reason == "max_iter"
+    )
+    return bool(n_empty) and options.empty == "relocate" and not early
+
+
+def go_on_with_all_rows(engine: Engine, of_sample: Clustering, options: Options) -> Clustering:
+    """Where a sample has too few distinct rows, the other rows fill the empty clusters."""
+    result = lloyd(engine, of_sample.centers.copy(), unwatched(options))
+    warn_if_empty(result, engine.n_empty, options)
+    return replace(result, n_iter=of_sample.n_iter + result.n_iter, history=of_sample.history)
+
+
+def draw_sample(data: Data, k: int, options: Options, random: Random) -> Data:
+    size = sample_size(data.n, k, options)
+    if size is None:
+        return data
+    weights = data.training_weights()
+    usable = data.n if weights is None else int(np.count_nonzero(weights))
+    if size >= usable:
+        return data
+    ranks = draw_ranks(usable, size, random)
+    return data.take(ranks if weights is None else np.flatnonzero(weights)[ranks])
+
+
+def sample_size(n: int, k: int, options: Options) -> int | None:
+    """How many of n rows to train on, or None for all."""
+    size = options.max_samples
+    if size is not None and size < k:
+        raise ParameterError(f"max_samples={size} should be >= n_clusters={k}.")
+    return None if size is None or size >= n else size
+
+
+def best_of_starts(
+    engine: Engine,
+    k: int,
+    options: Options,
+    start: Callable[[], Array],
+    same_groups: Callable[[Clustering, Clustering], bool],
+) -> tuple[Clustering, int]:
+    """The best fit, and how many of its clusters are empty."""
+    best, n_empty = None, 0
+    for _ in range(count_starts(options)):
+        engine.restart()
+        result = lloyd(engine, start(), options)
+        if best is None or (result.inertia < best.inertia and not same_groups(result, best)):
+            best, n_empty = result, engine.n_empty
+        if result.stop_reason == "callback":
+            best = replace(best, stop_reason="callback")
+            break
+        del result  # or its labels would stay through the next start
+    assert best is not None
+    return best, n_empty
+
+
+def warn_if_empty(result: Clustering, n_empty: int, options: Options) -> None:
+    if n_empty and options.empty == "relocate":
+        early = result.inertia and result.stop_reason in ("max_iter", "callback")
+        cause = f"The fit stopped early ({result.stop_reason})." if early else ""
+        warn_of_empty(len(result.centers), n_empty, cause)
+
+
+def warn_of_empty(k: int, n_empty: int, cause: str = "") -> None:
+    found = k - n_empty
+    cause = cause or f"Due to duplicate points, X has only {found} distinct rows with weight."
+    warn(f"Number of distinct clusters ({found}) found smaller than n_clusters ({k}). {cause}")
+
+
+def _same_groups(result: Clustering, other: Clustering) -> bool:
+    """Whether the labels differ only in name, where scikit-learn keeps the earlier start."""
+    labels, others = result.labels, other.labels
+    renamed = np.empty(len(result.centers), dtype=np.int32)
+    for stop in (4096, None):  # the first rows nearly always settle it
+        renamed[labels[:stop]] = others[:stop]
+        if not np.array_equal(renamed[labels[:stop]], others[:stop]):
+            return False
+    return True

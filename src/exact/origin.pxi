@@ -1,0 +1,60 @@
+# Units for fast arithmetic: an origin inside the bulk of the rows, and a scale that makes a typical
+# row about 1 long. Any units are correct; good ones make close calls rare.
+
+cdef enum:
+    ORIGIN_SAMPLE = 64
+
+
+cdef inline Py_ssize_t spread_row(Py_ssize_t s, Py_ssize_t count, Py_ssize_t n) noexcept nogil:
+    """Row s of a sample: one from each stretch of the data, jittered against periodic rows."""
+    return s * (n // count) + <Py_ssize_t>((<uint64_t>s * 2654435761u) % <uint64_t>(n // count))
+
+
+cdef double median_positive(const double* values, int count) noexcept nogil:
+    """The median of the values that are positive and finite, or 0."""
+    cdef double ordered[ORIGIN_SAMPLE]
+    cdef int s, at, used = 0
+    for s in range(count):
+        if 0 < values[s] < INFINITY:
+            at = used
+            while at and ordered[at - 1] > values[s]:
+                ordered[at] = ordered[at - 1]
+                at -= 1
+            ordered[at] = values[s]
+            used += 1
+    return ordered[used // 2] if used else 0
+
+
+cdef double scale_for(double length, double p) noexcept nogil:
+    """The power of two near 1 / length, within a range where trusted costs fit in float64."""
+    cdef int exponent, most = <int>min(400, 800 / p)
+    frexp(length, &exponent)
+    return ldexp(1, max(-most, min(-exponent, most)))
+
+
+cdef double find_origin(const Table* table, Py_ssize_t most, double* origin,
+                        double* scratch) noexcept nogil:
+    """Set `origin` to a trimmed mean of at most so many rows; return a typical distance to it."""
+    cdef double costs[ORIGIN_SAMPLE]
+    cdef int s, used, attempt, count = max(1, min(ORIGIN_SAMPLE, most))
+    cdef Py_ssize_t part, d = table.d, parts = pieces(d, DLANES)
+    cdef double typical = 0
+    cdef Row row
+    memset(costs, 0, sizeof(costs))
+    # Outliers drag the first mean; each later one is of the half of the rows nearest the last.
+    for attempt in range(3):
+        memset(origin, 0, 8 * round_up(d, CHUNK))
+        used = 0
+        for s in range(count):
+            if costs[s] <= (4 * typical if attempt == 2 else typical):
+                row = fetch(table, spread_row(s, count, table.n), scratch)
+                used += 1
+                for part in range(parts):
+                    vd_at(origin)[part] = vd_at(origin)[part] + read_vector(row, part * DLANES, d)
+        for part in range(parts):
+            vd_at(origin)[part] = vd_at(origin)[part] * vd_all(1.0 / max(used, 1))
+        for s in range(count):
+            row = fetch(table, spread_row(s, count, table.n), scratch)
+            costs[s] = any_cost(row, origin, d, 2)
+        typical = median_positive(costs, count)
+    return sqrt(typical)

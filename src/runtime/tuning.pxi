@@ -1,0 +1,15 @@
+# The kernels' share of kmeans_core/_core/tuning.py, which explains each entry.
+
+ctypedef struct Tuning:
+    double small_job, short_job, longest_retreat, longest_task
+    int longest_part
+    double measure_cycles, measure_value_cycles, measure_sparse_cycles, visit_cycles
+    Py_ssize_t flat_block, bounds_block, group_block, rows_per_copy_check, rows_to_probe
+    double bounds_passes, bounds_share, whole_tile_share
+
+cdef Tuning TUNING
+
+
+def tune(Tuning values):
+    global TUNING
+    TUNING = values

@@ -1,0 +1,331 @@
+# The screen for dense rows: codes them in int8, int16 or float32, keeps the codes if there is
+# room, and moves to a finer precision when close calls cost more than that would.
+
+@cython.final
+cdef class DenseScreen(Screen):
+    cdef readonly Precision precision
+    cdef bint adaptive
+    cdef Py_ssize_t d, room, scratch_bytes, staged_width
+    cdef double* origin
+    cdef Codes centers
+    cdef float* center_errors
+    cdef char* cache        # every row's code, if there is room
+    cdef Layout layout      # of the cache between passes,
+    cdef Layout before, after    # and on either side of the present one
+    cdef char* spill        # otherwise, the codes of each thread's held rows
+    cdef Py_ssize_t held_rows
+    cdef bint raw_bytes     # the rows are int8 or uint8, and so are their own codes
+    cdef float norm_factor  # the metric's norm is at most this times the Euclidean one
+
+    def __init__(self, Rows rows, double p, Team team, Precision precision, Py_ssize_t room,
+                 bint adaptive=True):
+        """`room` is the number of bytes that the codes of the rows may take."""
+        cdef Py_ssize_t j, d = rows.d, threads = team.threads
+        cdef char* scratch
+        Screen.__init__(self, rows, p, team)
+        self.d, self.room, self.adaptive = d, room, adaptive
+        self.norm_factor = sqrt(d) if p < 2 else 1
+        # An odd number of cache lines keeps staged rows out of each other's cache sets.
+        self.staged_width = 16 * (pieces(d, 16) | 1)
+        self.scratch_bytes = 4 * TILE * (HEAD + 1 + round_up(d, 16)) + 4 * LANES * self.staged_width
+        scratch = <char*>self.memory.allocate("scratch", threads * self.scratch_bytes)
+        for j in range(threads):
+            self.tiles[j].scratch = scratch + j * self.scratch_bytes
+        self.origin = <double*>self.memory.allocate("origin", 8 * (1 + threads) * scratch_size(d))
+        if rows.are_bytes and precision != FLOAT_CODES:
+            memset(self.origin, 0, 8 * scratch_size(d))
+            for j in range(d):
+                self.origin[j] = 128 if rows.table.kind == UINT8 else 0
+            self.scale, self.raw_bytes = 1 / 128.0, True
+        else:
+            self.scale = scale_for(find_origin(
+                &rows.table, rows.n // 16, self.origin, self.row_scratch(0)), self.errors.p)
+        self.use(precision)
+
+    cdef inline double* row_scratch(self, int thread) noexcept nogil:
+        return self.origin + (1 + thread) * scratch_size(self.d)
+
+    cdef double cycles_at(self, Precision precision) noexcept:
+        cdef double per_word = 8 if self.errors.metric == MINKOWSKI else 0.5
+        if precision == FLOAT_CODES or not HAS_BYTE_DOT:
+            per_word *= 1.6
+        return (pieces(self.d, 4 >> precision) * per_word + 3) / LANES
+
+    cdef int use(self, Precision precision) except -1:
+        self.precision, self.pair_cycles = precision, self.cycles_at(precision)
+        self.centers.words = pieces(self.d, 4 >> precision)
+        self.centers.stride = round_up(HEAD + self.centers.words, 4)
+        self.raw_bytes &= precision != FLOAT_CODES
+        self.capacity = 0
+        self.drop_cache()
+        # Floats: d + 2 roundings in a key. Integers: see finish(). Then the ranking and bounds.
+        self.errors.relative = (64 + (2 * self.d if precision == FLOAT_CODES else 0)) * UNIT
+        if self.errors.metric == MINKOWSKI:
+            self.errors.relative += 1e-4    # rough_power, in the key and in its root
+        return 0
+
+    cdef bint can_adapt(self) noexcept:
+        return self.adaptive and self.precision != FLOAT_CODES
+
+    cdef bint adapt(self, double repeats=8, double share=1) except -1:
+        cdef double pairs = 0, references = 0
+        cdef int thread
+        if not self.can_adapt():
+            return False
+        for thread in range(self.team.threads):
+            pairs += self.tiles[thread].pairs
+            references += self.tiles[thread].references
+            self.tiles[thread].pairs = self.tiles[thread].references = 0
+        self.counted_pairs += pairs
+        self.counted_references += references
+        cdef Precision finer = <Precision>(<int>self.precision + 1)
+        cdef double gain = (references * self.reference_cycles()
+                            - 1.5 * share * pairs * (self.cycles_at(finer) - self.pair_cycles))
+        if gain * repeats <= 2.0 * self.rows.n * (self.d + 10):    # the price of coding anew
+            return False
+        self.use(finer)
+        return True
+
+    def limit(self, Py_ssize_t room):
+        self.room = room
+        if self.cache_bytes() > room:
+            self.drop_cache()
+
+    cdef inline Py_ssize_t cache_bytes(self) noexcept:
+        return 4 * self.centers.stride * round_up(self.rows.n, TILE)
+
+    cdef int drop_cache(self) except -1:
+        self.cache = self.spill = NULL
+        self.layout = ABSENT
+        return self.memory.free("cache")
+
+    cdef bint begin_pass(self, Layout layout) except -1:
+        if self.cache_bytes() > self.room or (self.raw_bytes and layout == BY_ROW):
+            layout = ABSENT
+            if self.cache:
+                self.drop_cache()
+        elif not self.cache:
+            self.spill, self.cache = NULL, <char*>self.memory.allocate("cache", self.cache_bytes())
+        self.before, self.after, self.layout = self.layout, layout, ABSENT
+        return self.before != self.after
+
+    cdef void end_pass(self) noexcept:
+        self.layout, self.before, self.after = self.after, ABSENT, ABSENT
+
+    # Centres
+
+    cdef int reserve(self, Py_ssize_t k) except -1:
+        self.centers.values = <int*>self.memory.allocate("centers", 4 * k * self.centers.stride)
+        self.center_errors = <float*>self.memory.allocate("center_errors", 4 * k)
+        return 0
+
+    cdef int pack_centers(self) except -1:
+        cdef Py_ssize_t j, k = self.exact.k
+        cdef float error, length, ratio = 4 * UNIT, largest = 0
+        self.team.run(self, <Task>DenseScreen.pack_vector, pieces(k, LANES), k * (self.d + 10))
+        if self.precision == FLOAT_CODES:
+            largest = INFINITY
+        else:
+            for j in range(k):
+                error = self.center_errors[j]
+                length = sqrt((<float*>self.centers.values)[j * self.centers.stride + NORM])
+                largest = max(largest, error)
+                if error - FLOOR / 4 > ratio * length:
+                    ratio = (error - FLOOR / 4) / length
+        # With r = |c - C| / |C|, a true distance D gives |C| <= |x| + D + r |C|.
+        self.errors.center_ratio = 1.001 * ratio / (1 - ratio)
+        self.errors.center_error = largest
+        return 0
+
+    cdef void pack_vector(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Tile* t = &self.tiles[thread]
+        cdef vi* code = <vi*>t.scratch
+        cdef char* rows[LANES]
+        cdef Row row
+        cdef vi start = vi_all(0)
+        cdef Py_ssize_t lane, w
+        row.kind, row.factor = FLOAT64, 1
+        for lane in range(LANES):
+            row.values = <char*>self.exact.center(min(task * LANES + lane, self.exact.k - 1))
+            stage(row, self.origin, self.scale, self.d, self.staged(t, lane))
+            rows[lane] = <char*>(self.centers.values + (task * LANES + lane) * self.centers.stride)
+        self.encode(t, code, &NOTHING_AHEAD)
+        (<vi*>self.center_errors)[task] = code[ERROR * VECTORS]
+        code[STEP * VECTORS] = as_ints(as_floats(code[STEP * VECTORS]) * vf_all(-2))
+        if HAS_BYTE_DOT and self.precision == INT8_CODES:
+            # Centres are signed, and their dots start from minus what the rows' 128s will add.
+            for w in range(HEAD, HEAD + self.centers.words):
+                code[w * VECTORS] = code[w * VECTORS] ^ vi_all(SIGN_BITS)
+                start = dot_bytes(start, vi_all(SIGN_BITS), code[w * VECTORS])
+            code[ERROR * VECTORS] = -start
+        scatter_words(code, rows, self.centers.stride // 4)
+
+    # Rows
+
+    cdef inline float* staged(self, Tile* t, int lane) noexcept nogil:
+        return <float*>(t.scratch + self.scratch_bytes) - (LANES - lane) * self.staged_width
+
+    cdef void encode(self, Tile* t, vi* code, const Ahead* ahead) noexcept nogil:
+        """Code the LANES staged points into one vector of the tile."""
+        cdef char* rows[LANES]
+        cdef vi quad[4]
+        cdef vf peak = vf_all(0), value
+        cdef vf norms[4]
+        cdef Py_ssize_t q, d = self.d
+        cdef int lane, w
+        for lane in range(LANES):
+            rows[lane] = <char*>self.staged(t, lane)
+        for w in range(4):
+            norms[w] = vf_all(0)
+        for q in range(pieces(d, 4)):
+            gather_quads(quad, rows, 16 * q)
+            prefetch_quad(ahead, q)
+            prefetch_quad(ahead, q + pieces(d, 4))    # for rows of float64
+            for w in range(4):
+                value = clamp(as_floats(quad[w])) if 4 * q + w < d else vf_all(0)
+                peak = vf_max(peak, vf_abs(value))
+                norms[w] = vf_fma(value, value, norms[w])
+                code[(HEAD + 4 * q + w) * VECTORS] = as_ints(value)
+        value = (norms[0] + norms[1]) + (norms[2] + norms[3])
+        if HAS_BYTE_DOT and self.precision == INT8_CODES:
+            quantize(code, d, peak, value, INT8_CODES)
+        elif self.precision == INT16_CODES:
+            quantize(code, d, peak, value, INT16_CODES)
+        else:
+            code[STEP * VECTORS] = code[ERROR * VECTORS] = vi_all(0)
+            code[NORM * VECTORS] = as_ints(value)
+
+    cdef void read_bytes(self, Tile* t, int v, vi* code, const Ahead* ahead) noexcept nogil:
+        """Code one vector of int8 or uint8 rows exactly, straight from the caller's array."""
+        cdef char* rows[LANES]
+        cdef vi quad[4]
+        cdef vi flip = vi_all(SIGN_BITS if self.rows.table.kind == UINT8 else 0)
+        cdef vi squares = vi_all(0), sums = vi_all(0), word, low, high
+        cdef Py_ssize_t q, w, d = self.d
+        cdef int lane
+        cdef bint as_bytes = HAS_BYTE_DOT and self.precision == INT8_CODES
+        for lane in range(LANES):
+            rows[lane] = fetch(&self.rows.table, t.first + t.offsets[v * LANES + lane],
+                               <double*>self.staged(t, lane)).values
+        for q in range(pieces(d, 16)):
+            gather_quads(quad, rows, 16 * q)
+            prefetch_quad(ahead, q)
+            for lane in range(4):
+                w = 4 * q + lane
+                word = quad[lane] ^ flip
+                if 4 * w + 4 > d:
+                    word = word & vi_all(used_lanes(8 * max(d - 4 * w, 0)))
+                if as_bytes:
+                    high = code[(HEAD + w) * VECTORS] = word ^ vi_all(SIGN_BITS)
+                    squares = squares + dot_bytes(vi_all(0), high, word)
+                    sums = sums + dot_bytes(vi_all(0), vi_all(SIGN_BITS), word)
+                else:
+                    low = pack_pair(shift_left(word, 24) >> 24, shift_left(word, 16) >> 24)
+                    high = pack_pair(shift_left(word, 8) >> 24, word >> 24)
+                    code[(HEAD + 2 * w) * VECTORS], code[(HEAD + 2 * w + 1) * VECTORS] = low, high
+                    squares = squares + square_pairs(square_pairs(vi_all(0), low), high)
+        code[STEP * VECTORS] = as_ints(vf_all(self.scale))
+        code[NORM * VECTORS] = as_ints(to_floats(squares - sums) * vf_all(self.scale * self.scale))
+        code[ERROR * VECTORS] = vi_all(0)
+
+    cdef inline void finish(self, Tile* t, int v, vf norm, vf error) noexcept nogil:
+        """Set one vector's errors from its head.
+
+        An integer key rounds by at most 9u (|X|^2 + |C|^2), and |C|^2 <= 2 |X|^2 + 2 |X - C|^2:
+        that is 27u |X|^2 of slack, and 18u relative.
+        """
+        cdef vf size = vf_sqrt(norm) * vf_all(1.04 * self.norm_factor)
+        if self.precision == FLOAT_CODES:
+            set_errors(t, v, size, size * vf_all(2 * UNIT), vf_all(0))
+        else:
+            set_errors(t, v, size, error, norm * vf_all(32 * UNIT))
+
+    cdef Tile* open(self, Py_ssize_t first, int thread) noexcept nogil:
+        cdef Tile* t = &self.tiles[thread]
+        t.first, t.layout = first, self.before
+        t.store = self.cache + 4 * self.centers.stride * first if self.after else NULL
+        return t
+
+    cdef void hold(self, Tile* t, const int* offsets, int count) noexcept nogil:
+        cdef int tile
+        if self.spill:
+            t.store = self.spill + 4 * self.centers.stride * self.held_rows * t.thread
+            for tile in range(pieces(count, TILE)):
+                self.load(t, offsets + tile * TILE, count - tile * TILE)
+            t.layout = BY_ROW
+
+    cdef int expect_holds(self, Py_ssize_t rows) except -1:
+        if not (self.cache or self.raw_bytes or (self.spill and rows <= self.held_rows)):
+            self.spill = <char*>self.memory.allocate(
+                "spill", 4 * self.centers.stride * rows * self.team.threads)
+            self.held_rows = rows
+        return 0
+
+    cdef inline void stage_rows(self, Table table, Tile* t, int v) noexcept nogil:
+        cdef const double* origin = self.origin
+        cdef double* scratch = self.row_scratch(t.thread)
+        cdef float* staged = self.staged(t, 0)
+        cdef double scale = self.scale
+        cdef Py_ssize_t width = self.staged_width, first = t.first
+        cdef int lane
+        for lane in range(LANES):
+            stage(fetch(&table, first + t.offsets[v * LANES + lane], scratch),
+                  origin, scale, table.d, staged + lane * width)
+
+    cdef void code_rows(self, Tile* t, int v, const int* upcoming, int count) noexcept nogil:
+        """Code one vector of the tile from the caller's rows."""
+        cdef const Table* table = &self.rows.table
+        cdef vi* code = <vi*>t.scratch + v
+        cdef Ahead ahead
+        ahead.size = 0
+        if count > 0 and table.last_direct and not table.subset:
+            look_ahead(&ahead, table.base + t.first * table.row_stride, table.row_stride,
+                       table.d * table.item_size, upcoming, count, v)
+        if self.raw_bytes:
+            self.read_bytes(t, v, code, &ahead)
+            return
+        if is_plain(table, FLOAT64):
+            self.stage_rows(as_plain(table, FLOAT64), t, v)
+        elif is_plain(table, FLOAT32):
+            self.stage_rows(as_plain(table, FLOAT32), t, v)
+        elif is_plain(table, FLOAT16):
+            self.stage_rows(as_plain(table, FLOAT16), t, v)
+        else:
+            self.stage_rows(table[0], t, v)
+        self.encode(t, code, &ahead)
+
+    cdef void read_rows(self, Tile* t, const int* upcoming, int count) noexcept nogil:
+        cdef char* rows[TILE]
+        cdef Py_ssize_t stride = 4 * self.centers.stride
+        cdef vi* code = <vi*>t.scratch
+        cdef vi* kept = NULL
+        cdef Ahead ahead
+        cdef int v, lane, vectors = round_up(t.count, 2 * LANES) // LANES
+        cdef Layout wanted = ABSENT if not t.store else BY_TILE if self.after == BY_TILE else BY_ROW
+        if t.store:
+            kept = <vi*>(t.store + t.offsets[0] * stride)
+        if t.layout == BY_ROW or wanted == BY_ROW:
+            for lane in range(TILE):
+                rows[lane] = <char*>(<size_t>t.store + t.offsets[lane] * stride)
+        if t.layout == BY_TILE and wanted == BY_TILE:
+            code = kept
+        elif t.layout == BY_TILE:
+            memcpy(code, kept, TILE * stride)
+        elif t.layout == BY_ROW:
+            for v in range(vectors):
+                look_ahead(&ahead, t.store, stride, stride, upcoming, count, v)
+                gather_words(code + v, rows + v * LANES, stride // 16, &ahead)
+        else:
+            for v in range(vectors):
+                self.code_rows(t, v, upcoming, count)
+        if wanted == BY_TILE and t.layout != BY_TILE:
+            memcpy(kept, code, TILE * stride)
+        elif wanted == BY_ROW and t.layout != BY_ROW:
+            for v in range(vectors):
+                scatter_words(code + v, rows + v * LANES, stride // 16)
+        t.words = code + HEAD * VECTORS
+        for v in range(vectors):
+            self.finish(t, v, (<vf*>code)[NORM * VECTORS + v], (<vf*>code)[ERROR * VECTORS + v])
+
+    cdef void score(self, Tile* t, const int* centers, int count) noexcept nogil:
+        score_tile(t, &self.centers, centers, count, self.precision, &self.errors)

@@ -1,0 +1,6 @@
+# From labels to centres.
+
+include "update/sums.pxi"
+include "update/totals.pxi"
+include "update/minimizer.pxi"
+include "update/blend.pxi"

@@ -1,0 +1,83 @@
+"""Screens and searches must go on ruling centres out. Work is counted here, and never timed.
+
+Each limit is at least twice what the avx2 and avx512 builds need, and far below no pruning at all.
+"""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from reference import blobs
+
+from kmeans_core._core.backend import kernels
+from kmeans_core._core.data import read_data
+from kmeans_core._core.engine import LocalEngine
+from kmeans_core._core.lloyd import lloyd
+from kmeans_core._core.predict import label_rows
+from kmeans_core._core.prepared import Prepared
+from kmeans_core._data.options import Options
+from kmeans_core._methods.seeding import plusplus_rows
+
+N = 12_000
+
+
+def sparse(X):
+    return scipy.sparse.csr_array(X * (abs(X) > 1.5))
+
+
+# Columns, clusters, how the rows are held, the metric, and the most keys in the later iterations
+# as a share of all pairs.
+JOBS = {
+    "boxes": (2, 100, np.float64, "euclidean", 0.1),
+    "floats, one bound": (4, 20, np.float32, "euclidean", 0.4),
+    "integers, one bound": (20, 40, np.float64, "euclidean", 0.4),
+    "a bound for each centre": (200, 10, np.float32, "euclidean", 0.1),
+    "bounds by group": (100, 300, np.float32, "euclidean", 0.4),
+    "several parts": (40, 1100, np.float32, "euclidean", 0.3),
+    "bytes": (64, 80, lambda X: (X * 4).astype(np.int8), "euclidean", 0.4),
+    "column-major": (30, 40, np.asfortranarray, "euclidean", 0.4),
+    "far from the origin": (30, 40, lambda X: X + 1e9, "euclidean", 0.4),
+    "cosine": (30, 40, np.float32, "cosine", 0.4),
+    "manhattan": (12, 20, np.float64, "manhattan", 0.4),
+    "sparse": (300, 40, sparse, "euclidean", 0.6),
+}
+
+
+@pytest.fixture(params=JOBS)
+def job(request, rng):
+    d, k, hold, metric, most_keys = JOBS[request.param]
+    options = Options(metric=metric, tol=0, max_iter=10, n_threads=1)
+    return read_data(hold(blobs(rng, N, d, k, spread=7 / d**0.4)), options), k, options, most_keys
+
+
+def test_a_fit_measures_few_rows_and_skips_most_keys(job):
+    data, k, options, most_keys = job
+    engine = LocalEngine(data, k, options)
+    centers = data.as_centers(plusplus_rows(engine, k, np.random.RandomState(0)))
+    work = engine.work
+    keys, in_vain = work()
+    assert keys > 0
+    assert in_vain < 0.03 * N * k
+    lloyd(engine, centers, Options(metric=options.metric, max_iter=2))
+    before, passes = np.array(work()), []
+    lloyd(engine, centers, Options(tol=0, max_iter=10, callback=lambda _: passes.append(1)))
+    keys, measured = (work() - before) / len(passes)
+    assert keys < most_keys * N * k
+    assert measured < 0.2 * N
+
+
+def test_one_pass_measures_few_rows(job):
+    data, k, options, _ = job
+    centers = data.as_centers(np.arange(k))
+    prepared = Prepared(data, k, options, one_pass=True)
+    search = prepared.search(prepared.exact())
+    search.label(centers)
+    keys, measured = prepared.screen.work()
+    assert keys > 0
+    assert measured < 0.01 * N * k
+    np.testing.assert_array_equal(search.labels, label_rows(data, centers, options).labels)
+
+
+def test_one_float32_row_meets_few_centres_exactly(rng):
+    centers, labels = rng.normal(size=(1000, 64)).astype(np.float32), np.empty(1, np.int32)
+    row = kernels.Rows(rng.normal(size=(1, 64)).astype(np.float32))
+    assert 0 < kernels.nearest_directly(row, kernels.Rows(centers), 2, labels, None) < 30
