@@ -91,7 +91,7 @@ cdef class Swaps:
         self.parts.relink(link, freed)
         self.parts.join(i, freed)
         self.parts.add(self.parts.row(i), split, -self.parts.weight_of(i),
-                 reference_cost(self.parts.row(i), self.parts.mean(split), self.parts.d, 2))
+                       reference_cost(self.parts.row(i), self.parts.mean(split), self.parts.d, 2))
         for lane in range(self.parts.neighbourhood):
             j = self.parts.places[split].near[lane]
             if j != freed and filled < self.parts.neighbourhood:

@@ -76,7 +76,7 @@ cdef class SparseScreen(Screen):
         cdef Py_ssize_t j, k = self.exact.k
         self.width = round_up(k, LANES)
         self.team.run(self, <Task>SparseScreen.pack_columns, pieces(self.exact.width, 1024),
-                 self.width * self.rows.d)
+                      self.width * self.rows.d)
         for j in range(self.width):
             # A centre with a clamped value is beyond every trusted key, from every trusted row.
             self.norms[j] = min(self.exact.lengths[2 * min(j, k - 1)] * self.scale * self.scale,

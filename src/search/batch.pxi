@@ -31,7 +31,7 @@ cdef class BatchSearch(Search):
         self.block = self.team.rows_per_task(
             self.size, k * self.screen.reference_cycles() / 4, TUNING.flat_block)
         return self.team.run(self, <Task>BatchSearch.label_part, pieces(self.size, self.block),
-                        self.size * (self.row_cycles() + self.screen.reference_cycles()))
+                             self.size * (self.row_cycles() + self.screen.reference_cycles()))
 
     cdef void label_part(self, Py_ssize_t block, int thread) noexcept nogil:
         cdef Py_ssize_t at = block * self.block, stop = min(at + self.block, self.size)

@@ -116,7 +116,7 @@ cdef class Bounds(Search):
         if self.groups > 1 and not self.every_row:
             self.screen.expect_holds(self.block)
         self.team.run(self, <Task>Bounds.update_block, pieces(self.n, self.block),
-                 self.n * self.row_cycles() * (1 if self.fresh else 0.3))
+                      self.n * self.row_cycles() * (1 if self.fresh else 0.3))
         self.screen.end_pass()
         return 0
 

@@ -196,7 +196,7 @@ cdef class Sums:
         cdef Py_ssize_t task, moved = 0, tasks = self.stripes * self.shares
         self.labels = ints_in(labels, self.n)
         self.team.run(self, <Task>Sums.follow_task, tasks,
-                 self.n / 4 + self.expected_moves * (20 + self.rows.stored_per_row))
+                      self.n / 4 + self.expected_moves * (20 + self.rows.stored_per_row))
         if self.shares > 1:
             self.team.run(self, <Task>Sums.note_labels, pieces(self.n, 1 << 16), self.n / 4)
         self.blank = False
