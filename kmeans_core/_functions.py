@@ -16,15 +16,16 @@ from ._core.results import Clustering
 from ._data.arrays import is_dask
 from ._data.centers import read_centers
 from ._data.draws import RandomDraws
-from ._data.options import FullFitting, Measuring, Options, explained, parse
+from ._data.options import FullFitting, Limiting, Measuring, Options, explained, parse, refuse
 from ._data.rules import FLAG, ParameterError, integer
 from ._data.types import Array, Doubles, Indices, Labels
-from ._keywords import FittingKeywords, MeasuringKeywords
+from ._keywords import FittingKeywords, LimitingKeywords, MeasuringKeywords
 from ._methods.choose_k import Choice, choose
 from ._methods.fit import check_n_clusters, fit
+from ._methods.limits import share_out
 from ._methods.seeding import plusplus_rows
 
-_NO_OPTIONS = Measuring()
+_NO_OPTIONS = Limiting()
 _TRIALS = integer(1, 2**16).or_else(None)
 
 
@@ -94,8 +95,9 @@ def choose_k(
     finds no groups, or "silhouette" (of at most 2,000 rows) or "calinski_harabasz", which start
     at 2.
 
-    The options are those of `kmeans`, but for `init` and `n_init`. `metric`, `p`, `max_samples`,
-    `verbose` and `n_threads` also apply to the search; the others only to the last fit.
+    The options are those of `kmeans`, but for `init`, `n_init`, `fixed` and the size limits.
+    `metric`, `p`, `max_samples`, `verbose` and `n_threads` also apply to the search; the others
+    only to the last fit.
     """
     return choose(X, min_k, max_k, criterion, sample_weight, parse(Options, options))
 
@@ -105,57 +107,64 @@ def assign(
     X: Any,
     centers: Any,
     *,
+    sample_weight: Any = None,
     return_distances: Literal[False] = False,
     out: Labels | None = None,
-    **options: Unpack[MeasuringKeywords],
+    **options: Unpack[LimitingKeywords],
 ) -> Labels: ...
 @overload
 def assign(
     X: Any,
     centers: Any,
     *,
+    sample_weight: Any = None,
     return_distances: Literal[True],
     out: Labels | tuple[Labels, Doubles] | None = None,
-    **options: Unpack[MeasuringKeywords],
+    **options: Unpack[LimitingKeywords],
 ) -> tuple[Labels, Doubles]: ...
 def assign(
     X: Any,
     centers: Any,
     *,
+    sample_weight: Any = None,
     return_distances: bool = False,
     out: Labels | tuple[Labels, Doubles] | None = None,
-    **options: Unpack[MeasuringKeywords],
+    **options: Unpack[LimitingKeywords],
 ) -> Labels | tuple[Labels, Doubles]:
     """The int32 index of each row's nearest centre; ties go to the lowest.
 
     With `return_distances`, the pair of those and the float64 distances. `out` is the array, or
-    the pair of arrays, to write to.
+    the pair of arrays, to write to. With limits, the labels are the cheapest that keep to them,
+    and `sample_weight` says how much of a limit each row takes.
 
     >>> assign([[1, 5], [13, 6]], [[10, 2], [1, 2]]).tolist()
     [1, 0]
     """
     if return_distances is not False:
         FLAG.check("return_distances", return_distances)
-    parsed = parse(Measuring, options) if options else _NO_OPTIONS
+    parsed = parse(Limiting, options) if options else _NO_OPTIONS
+    limits = parsed.limits if options else []
     if is_dask(X):
         from . import _dask
 
+        refuse("Dask", limits, "the rows must be in one process")
         return _dask.assign(X, centers, return_distances, out, parsed)
-    data = read_data(X, parsed)
+    data = read_data(X, parsed, sample_weight)
+    find = share_out if limits else nearest
     centers = read_centers(centers, data.d, data.columns, data.metric)
     if out is None and not return_distances:
-        return nearest(data, centers, parsed)
+        return find(data, centers, parsed)
     labels, distances = out if isinstance(out, tuple) and return_distances else (out, None)
     inputs = [data.source.data if data.rows.sparse else data.source, centers]
     if labels is not None:
         labels = _check_out(labels, np.int32, data.n, inputs)
         inputs.append(labels)
     if not return_distances:
-        return nearest(data, centers, parsed, labels)
+        return find(data, centers, parsed, labels)
     if distances is None:
         distances = np.empty(data.n)
     distances = _check_out(distances, np.float64, data.n, inputs)
-    return nearest(data, centers, parsed, labels, distances), distances
+    return find(data, centers, parsed, labels, distances), distances
 
 
 def _check_out(out: Any, dtype: type, n: int, inputs: list[Array]) -> Array:
@@ -219,6 +228,6 @@ for function, group in (
     (kmeans, FullFitting),
     (k_means, FullFitting),
     (choose_k, FullFitting),
-    (assign, Measuring),
+    (assign, Limiting),
 ):
     function.__doc__ = f"{cleandoc(function.__doc__ or '')}\n\nOptions:\n\n{explained(group)}"

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, Literal, TypedDict
 
 from ._core.results import Iteration
-from ._data.options import Algorithm, EmptyRule, Init, MetricName, StopRule
+from ._data.options import Algorithm, EmptyRule, Init, MetricName, Sizes, StopRule
+from ._data.types import Table
 
 
 class MeasuringKeywords(TypedDict, total=False):
@@ -15,7 +16,13 @@ class MeasuringKeywords(TypedDict, total=False):
     n_threads: int | None
 
 
-class FittingKeywords(MeasuringKeywords, total=False):
+class LimitingKeywords(MeasuringKeywords, total=False):
+    size_min: Sizes | None
+    size_max: Sizes | None
+    balanced: bool
+
+
+class FittingKeywords(LimitingKeywords, total=False):
     init: Init
     n_init: int | Literal["auto"]
     max_iter: int
@@ -28,5 +35,6 @@ class FittingKeywords(MeasuringKeywords, total=False):
     max_samples: int | None
     history: bool
     callback: Callable[[Iteration], object] | None
+    fixed: Table | None
     copy_x: bool
     algorithm: Algorithm

@@ -21,6 +21,7 @@ X = [[0, 0], [0, 2], [9, 1], [9, 3]]
     ("keywords", "group"),
     [
         (_keywords.MeasuringKeywords, options.Measuring),
+        (_keywords.LimitingKeywords, options.Limiting),
         (_keywords.FittingKeywords, options.FullFitting),
     ],
 )

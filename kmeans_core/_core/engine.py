@@ -86,6 +86,7 @@ class LocalEngine:
         self.n_empty = 0
         self._prepared = Prepared(data, k, options)
         self._new_assignment, self._update = assignment, update
+        self.n_fixed = update.n_fixed
         self._k = 0
         self._variance: float | None = None
 
@@ -113,7 +114,7 @@ class LocalEngine:
 
     def empty(self) -> list[int]:
         empty: list[int] = np.flatnonzero(self.sizes() == 0).tolist()
-        return [j for j in empty if j >= self._update.n_fixed]
+        return [j for j in empty if j >= self.n_fixed]
 
     def update(self, centers: Array, everywhere: bool) -> None:
         self._update.move(self.data, self._sums, centers, everywhere)
@@ -138,6 +139,7 @@ class LocalEngine:
 
     def farthest(self, count: int) -> list[FarRow]:
         costs = self.costs()
+        self._assignment.keep_spare(costs)
         # The rows wanted are all in the `count` stretches with the highest peaks.
         stretch = 256
         peaks = np.maximum.reduceat(costs, np.arange(0, len(costs), stretch))
@@ -153,6 +155,7 @@ class LocalEngine:
 
     def move(self, row: int, cluster: int) -> None:
         self._sums.move(row, cluster)
+        self._assignment.note_refill(row, cluster)
 
     def labels(self) -> Labels:
         return self._assignment.labels

@@ -32,6 +32,12 @@ class Assignment:
         measure = partial(self.exact.total_cost, self.labels)
         return self.data.metric.objective(measure, self.data, row_costs)
 
+    def keep_spare(self, costs: Doubles) -> None:
+        """Zero the costs of rows that must not leave their cluster to refill an empty one."""
+
+    def note_refill(self, row: int, cluster: int) -> None:
+        """The next centres will be those of the last labels with this change."""
+
 
 class Update:
     """Each centre goes to the optimum of its rows. A subclass may override `move`."""

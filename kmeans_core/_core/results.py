@@ -29,7 +29,7 @@ def snapshot(iteration: int, centers: Array, inertia: float, n_moved: int) -> It
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """Centres, each row's nearest centre, and the total cost of those labels."""
+    """Centres, each row's nearest centre (within any size limits), and the cost of those labels."""
 
     centers: Array
     labels: Labels

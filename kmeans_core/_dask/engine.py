@@ -19,7 +19,7 @@ from .._data.arrays import MOST_ROWS
 from .._data.centers import Shape, read_start
 from .._data.draws import Random, RandomDraws, draw_ranks
 from .._data.metrics import NO_DIRECTION, Metric, metric_of
-from .._data.options import Options
+from .._data.options import Options, refuse
 from .._data.rules import N_CLUSTERS, ParameterError
 from .._data.types import Array, Doubles, Indices
 from .._data.weights import check_heaviest
@@ -186,6 +186,7 @@ def _refuse_what_cannot_run(options: Options, metric: Metric) -> None:
         )
     if options.refine:
         raise ParameterError(f"refine={options.refine!r} cannot run on Dask.")
+    refuse("Dask", options.constraints, "the rows must be in one process")
 
 
 @dataclass

@@ -44,11 +44,23 @@ def read_centers(
 
 def read_start(init: Any, k: int, rows: Shape, metric: Metric, name: str = "init") -> Array:
     """A copy of the starting centres, in the dtype of the result."""
-    centers, dtype = read_centers(init, rows.d, rows.columns, metric, name), rows.dtype
+    centers = copy_centers(init, rows, metric, name)
     if len(centers) != k:
         raise ValueError(
             f"The shape of init {centers.shape} does not match the number of clusters {k}."
         )
+    return centers
+
+
+def read_fixed(fixed: Any, k: int, rows: Shape, metric: Metric) -> Array:
+    centers = copy_centers(fixed, rows, metric, "fixed")
+    if len(centers) > k:
+        raise ValueError(f"fixed has {len(centers)} centres, but n_clusters={k} includes them.")
+    return centers
+
+
+def copy_centers(given: Any, rows: Shape, metric: Metric, name: str) -> Array:
+    centers, dtype = read_centers(given, rows.d, rows.columns, metric, name), rows.dtype
     if centers.dtype == dtype:
         centers = centers.copy()
     else:

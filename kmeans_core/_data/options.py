@@ -5,12 +5,15 @@ The estimators inherit these groups as their parameters, and the command makes f
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
+import numpy as np
+
 from .metrics import metric_of
 from .rules import (
+    AMOUNT,
     FLAG,
     LEVEL,
     NON_NEGATIVE,
@@ -21,26 +24,31 @@ from .rules import (
     is_real,
     one_of,
 )
-from .types import Table
+from .types import Array, Table
 
 MOST_THREADS = 1024
 
 MetricName: TypeAlias = Literal["euclidean", "manhattan", "minkowski", "cosine"]
 InitName: TypeAlias = Literal["k-means++", "k-means||", "random"]
 Init: TypeAlias = "InitName | Table | Callable[..., Any]"
+Sizes: TypeAlias = "float | Sequence[float] | Array"
 StopRule: TypeAlias = Literal["shift", "objective"]
 EmptyRule: TypeAlias = Literal["relocate", "keep"]
 Algorithm: TypeAlias = Literal["lloyd", "elkan"]
 
 _SEED = integer(0, 2**32 - 1)
 NAMED_INITS = one_of(*get_args(InitName))
+_CENTERS = Rule(
+    "an array of centres",
+    lambda v: not isinstance(v, str) and (hasattr(v, "__len__") or hasattr(v, "__array__")),
+)
 _INIT = Rule(
     f"{NAMED_INITS.wanted}, an array of centres or a callable",
-    lambda v: (
-        NAMED_INITS.holds(v)
-        if isinstance(v, str)
-        else callable(v) or hasattr(v, "__len__") or hasattr(v, "__array__")
-    ),
+    lambda v: NAMED_INITS.holds(v) or callable(v) or _CENTERS.holds(v),
+)
+_SIZES = Rule(
+    f"{AMOUNT.wanted} or a list of one for each cluster",
+    lambda v: (sizes := np.asarray(v, dtype=object)).ndim <= 1 and all(map(_is_size, sizes.flat)),
 )
 _POWER = Rule(
     "a number of at least 1 (below 1 it is no distance, and a centre has no convex minimum)",
@@ -50,6 +58,10 @@ _RANDOM_STATE = Rule(
     f"{_SEED.wanted}, a numpy.random.RandomState or Generator, or None",
     lambda v: _SEED.holds(v) or v is None or is_generator(v),
 )
+
+
+def _is_size(value: Any) -> bool:
+    return bool(AMOUNT.holds(value)) and not FLAG.holds(value)
 
 
 def option(default: Any, rule: Any, meaning: str) -> Any:
@@ -80,7 +92,15 @@ def parse(kind: type[G], given: Mapping[str, Any]) -> G:
             setattr(group, name, known[name].metadata["rule"].check(name, value))
     if isinstance(group, Measuring) and group.p is not None:
         metric_of(group.metric, group.p)  # which checks that the two agree
+    if isinstance(group, Limiting):
+        group.check_pairs()
     return group
+
+
+def refuse(what: str, names: list[str], why: str) -> None:
+    """Raise if any of these options is in use together with `what`."""
+    if names:
+        raise ParameterError(f"{names[0]} cannot be used with {what}: {why}.")
 
 
 def options_of(model: Group, kind: type[G]) -> G:
@@ -105,6 +125,35 @@ class Measuring(Group):
         "Threads to use. If unset: what affinity, the CPU quota, OMP_NUM_THREADS and "
         "threadpoolctl allow.",
     )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Limiting(Measuring):
+    """What `assign` takes."""
+
+    size_min: Sizes | None = option(
+        None,
+        _SIZES.or_else(None),
+        "The fewest rows in a cluster, or its least weight where there are weights.",
+    )
+    size_max: Sizes | None = option(
+        None,
+        _SIZES.or_else(None),
+        "The most rows in a cluster, or its most weight where there are weights.",
+    )
+    balanced: bool = option(False, FLAG, "Make the clusters as equal in size as can be.")
+
+    @property
+    def limits(self) -> list[str]:
+        """The names of the limits that are set."""
+        sizes = [name for name in ("size_min", "size_max") if getattr(self, name) is not None]
+        return sizes + ["balanced"] * self.balanced
+
+    def check_pairs(self) -> None:
+        if self.balanced:
+            refuse("balanced", self.limits[:-1], "that sets both limits itself")
+        if self.p == np.inf:
+            refuse("p=inf", self.limits, "limits need an objective that is a sum over the rows")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -157,13 +206,26 @@ class Fitting(Iterating):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class FullFitting(Fitting):
+class FullFitting(Fitting, Limiting):
     """What `kmeans` and `KMeans` take."""
 
+    fixed: Table | None = option(
+        None, _CENTERS.or_else(None), "Centres that never move. They are the first clusters."
+    )
     copy_x: bool = option(True, FLAG, "Accepted and unused: the input is never changed.")
     algorithm: Algorithm = option(
         "lloyd", Algorithm, "Accepted and unused: both give the same answer."
     )
+
+    @property
+    def constraints(self) -> list[str]:
+        """The names of the limits that are set, and "fixed" if that is."""
+        return self.limits + ["fixed"] * (self.fixed is not None)
+
+    def check_pairs(self) -> None:
+        super().check_pairs()
+        if self.max_samples is not None:
+            refuse("max_samples", self.limits, "limits count all the rows")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

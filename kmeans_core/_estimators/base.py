@@ -29,7 +29,7 @@ M = TypeVar("M", bound="Model")
 
 _ATTRIBUTES = """\
 cluster_centers_: The centres. You may replace them, or change them in place.
-labels_: Each row's nearest centre.
+labels_: Each row's nearest centre; under size limits, the cheapest labels that keep to them.
 inertia_: The weighted cost of those labels.
 n_iter_, stop_reason_, history_: How the fit went.
 n_features_in_, feature_names_in_: The number of columns, and a frame's names for them.

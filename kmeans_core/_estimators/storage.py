@@ -20,7 +20,9 @@ from .._data.rules import N_CLUSTERS, is_generator, plain
 from .._data.types import Array
 from .base import Model
 
-FORMAT, VERSION = "kmeans-core model", 1
+FORMAT, VERSION = "kmeans-core model", 2
+# A model without these options is written in format 1, which every release opens.
+_SINCE_FORMAT_2 = ("size_min", "size_max", "balanced", "fixed")
 _KINDS = ("KMeans", "MiniBatchKMeans", "ISODATA")
 # What zipfile, NumPy, json and the model's own checks raise for bytes that are no model.
 _DAMAGE = (
@@ -37,8 +39,15 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     # Code and generators are not data, and the centres no longer depend on them.
     options = {name: value for name, value in options.items() if _is_data(value)}
     names = getattr(model, "feature_names_in_", None)
-    if not isinstance(options.get("init", ""), str):
-        arrays["init"] = read_centers(options.pop("init"), None, names, EUCLIDEAN, "init")
+    in_use = model._options().constraints
+    for name in set(_SINCE_FORMAT_2) - set(in_use):
+        options.pop(name, None)
+    for name in ("init", "fixed"):
+        if not isinstance(options.get(name, ""), str):
+            arrays[name] = read_centers(options.pop(name), None, names, EUCLIDEAN, name)
+    for name in ("size_min", "size_max"):
+        if name in options:
+            options[name] = np.asarray(options[name]).tolist()
     fitted = {
         name.strip("_"): getattr(model, name) for name in model._saved if hasattr(model, name)
     }
@@ -48,7 +57,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         del arrays["counts"]  # those of centres that the user has since replaced
     header = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 2 if in_use else 1,
         "class": model._kind,
         "options": options,
         "feature_names": None if names is None else list(names),
@@ -111,8 +120,7 @@ def _build(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     options = dict(header["options"])
     # This is not always the number of centres.
     n_clusters = N_CLUSTERS.check("n_clusters", options.pop("n_clusters"))
-    if "init" in arrays:
-        options["init"] = arrays["init"]
+    options |= {name: arrays[name] for name in ("init", "fixed") if name in arrays}
     model = kind.from_centers(arrays["centers"], **options)
     model.n_clusters = n_clusters
     d = model.n_features_in_

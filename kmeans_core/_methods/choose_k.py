@@ -11,7 +11,7 @@ from .._core.reporting import warn
 from .._core.results import Clustering
 from .._data.draws import RandomDraws
 from .._data.metrics import metric_of
-from .._data.options import Options
+from .._data.options import Options, refuse
 from .._data.rules import N_CLUSTERS, ParameterError, one_of
 from .criteria import CRITERIA, count_rows
 from .fit import draw_sample, fit
@@ -64,6 +64,7 @@ def _check(min_k: int, max_k: int | None, criterion: str, options: Options) -> N
         raise ParameterError(f"min_k={min_k} needs a max_k: the default is {DEFAULT_MAX_K}.")
     if options.start != "k-means++" or options.n_init not in ("auto", 1):
         raise ParameterError("choose_k grows each k from the last, so it takes no init or n_init.")
+    refuse("choose_k", options.constraints, "give kmeans a number of clusters")
     if criterion == "calinski_harabasz" and not metric_of(options.metric, options.p).has_means:
         raise ParameterError(
             f"criterion='calinski_harabasz' compares variances, so it needs the euclidean or "

@@ -9,15 +9,17 @@ from functools import partial
 import numpy as np
 
 from .._core.data import Data
-from .._core.engine import Engine, LocalEngine
+from .._core.engine import Engine
 from .._core.lloyd import lloyd, unwatched
 from .._core.predict import label_rows
 from .._core.reporting import warn
 from .._core.results import Clustering
+from .._data.centers import read_fixed
 from .._data.draws import Random, RandomDraws, draw_ranks
 from .._data.options import Options
 from .._data.rules import N_CLUSTERS, ParameterError
 from .._data.types import Array
+from .limits import engine_for
 from .refine import refine
 from .seeding import LocalSeeds, start_centers
 from .used_columns import narrow
@@ -44,6 +46,8 @@ def count_starts(options: Options, auto: int = 10) -> int:
 
 def fit(data: Data, k: int, options: Options) -> Clustering:
     check_n_clusters(k, data.n)
+    if options.fixed is not None:
+        options = replace(options, fixed=read_fixed(options.fixed, k, data, data.metric))
     with data.explaining():
         narrowed = narrow(data, options)
         if narrowed is None:
@@ -54,7 +58,7 @@ def fit(data: Data, k: int, options: Options) -> Clustering:
 def _fit_rows(data: Data, k: int, options: Options) -> Clustering:
     with RandomDraws(options.random_state) as random:
         sample = draw_sample(data, k, options, random)
-        engine = LocalEngine(sample, k, options)
+        engine = engine_for(sample, k, options)
         start = partial(start_centers, LocalSeeds(engine), k, options, random)
         plain, n_empty = best_of_starts(engine, k, options, start, _same_groups)
         result = plain
@@ -63,7 +67,7 @@ def _fit_rows(data: Data, k: int, options: Options) -> Clustering:
         del engine, start
     if sample is not data:
         if is_short_of_rows(plain, n_empty, options):
-            return go_on_with_all_rows(LocalEngine(data, k, options), plain, options)
+            return go_on_with_all_rows(engine_for(data, k, options), plain, options)
         # A gain on the sample can be a loss on all the rows.
         fits = [plain] if result.n_iter == plain.n_iter else [plain, result]
         result = min((_for_all_rows(data, fit, options) for fit in fits), key=lambda f: f.inertia)
@@ -140,6 +144,8 @@ def warn_if_empty(result: Clustering, n_empty: int, options: Options) -> None:
     if n_empty and options.empty == "relocate":
         early = result.inertia and result.stop_reason in ("max_iter", "callback")
         cause = f"The fit stopped early ({result.stop_reason})." if early else ""
+        if options.limits and not cause:
+            cause = f"X has too few distinct rows, or {options.limits[0]} leaves them none."
         warn_of_empty(len(result.centers), n_empty, cause)
 
 

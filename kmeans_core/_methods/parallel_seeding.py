@@ -110,11 +110,11 @@ def _pick(mass: Mass, wanted: dict[int, Doubles], part: Part) -> tuple[Indices, 
 
 
 def draw_candidates(
-    ask: Ask, k: int, random: Random, verbose: int, left_out: int = 0
+    ask: Ask, k: int, random: Random, verbose: int, left_out: int = 0, fixed: Array | None = None
 ) -> tuple[Array, Doubles]:
     """Distinct rows that stand for the data, and the weight that each stands for.
 
-    There are at least k of them, unless the data has fewer.
+    There are at least k of them, unless the data has fewer. The `fixed` centres come first.
     """
     batches: Batches = ()
     seen: set[bytes] = set()
@@ -130,7 +130,11 @@ def draw_candidates(
         batches += (np.array(new),) if new else ()
         return bool(new)
 
-    add_batch(1)
+    if fixed is None:
+        add_batch(1)
+    else:
+        batches = (fixed,)
+        seen.update(row.tobytes() for row in fixed)
     # Few clusters still need a fair picture of the data, which is cheap unless rows are wide.
     draws = max(k, min(64, 2**18 // (batches[0].shape[1] + left_out)))
     more = all(add_batch(draws) for _ in steps(range(ROUNDS), "Seeding", verbose))

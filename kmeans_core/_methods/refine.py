@@ -43,14 +43,17 @@ def refine(engine: LocalEngine, plain: Clustering, options: Options, random: Ran
     """The best clustering that the search finds from `plain`, which it never makes worse."""
     k = len(plain.centers)
     search = _Search(engine, plain, options)
-    if is_solvable(engine, plain.inertia):
+    # The one-column optimum and the local search know of no limits and no fixed centres.
+    if not options.constraints and is_solvable(engine, plain.inertia):
         with search.trial():
             if k > 1 and not search.is_over:
                 search.attempt(optimal_centers(engine, k, plain.inertia))
             return search.result("optimal")
-    passes = _local_passes(engine, k)
+    passes = 0 if options.constraints else _local_passes(engine, k)
     patience = _PATIENCE if passes else min(2 * k + 1, _PATIENCE_ALONE)
-    for _ in steps(range(options.refine if k > 1 else 0), "Refining", options.verbose):
+    for _ in steps(
+        range(options.refine if k > max(1, engine.n_fixed) else 0), "Refining", options.verbose
+    ):
         _move_centers(search, plain.n_iter, patience, random)
         if passes and not search.is_over:
             with search.trial():
@@ -69,6 +72,7 @@ class _Search:
         self._options, self._stopped = options, False
         self._history = list(plain.history or ())
         self._unwatched = unwatched(options)
+        self.may_breathe = not options.limits  # which are for one number of clusters
 
     @property
     def is_over(self) -> bool:
@@ -139,11 +143,11 @@ def _move_centers(search: _Search, plain_iterations: int, patience: int, random:
     rows = engine.data.rows
     one_iteration = rows.n * (rows.stored_per_row + 8) * (k + 8)
     iterations = max(2 * (plain_iterations + _OVERHEAD), _LLOYD_WORK / one_iteration)
-    depth, failures = max(k // 8, min(k // 2, 3)), 0
+    depth, failures = min(max(k // 8, min(k // 2, 3)), k - engine.n_fixed), 0
     while failures < patience and iterations > 0 and not search.is_over:
         before, used = search.best.inertia, 0
         # Breaths come first; where they fail, mostly swaps, which reach farther.
-        propose = _swap if failures % 3 else _breath
+        propose = _swap if failures % 3 or not search.may_breathe else _breath
         with search.trial():
             used = search.attempt(propose(engine, search.best.centers, depth, random))
         gain = 1 - search.best.inertia / before
@@ -189,17 +193,20 @@ def _split_costly(
     with np.errstate(over="ignore"):
         more = np.concatenate((centers, centers[split] + step), dtype=centers.dtype)
         more[split] -= step
+    more[: engine.n_fixed] = centers[: engine.n_fixed]
     return more, split.tolist()
 
 
 def _cheapest(
     engine: LocalEngine, centers: Array, luck: Doubles | float, kept: list[int]
 ) -> list[int]:
-    """The engine's clusters, from the cheapest to give up. `kept` ones, and heirs, come last."""
+    """The engine's free clusters, from the cheapest to give up. `kept` ones and heirs are last."""
     partners, prices = engine.mergers(centers, engine.cluster_weights())
     heir_of, protected = partners.tolist(), set(kept)
     spare, needed = list[int](), list[int]()
     for j in np.argsort(prices / luck, kind="stable").tolist():
+        if j < engine.n_fixed:
+            continue
         if j in protected:
             needed.append(j)
         else:

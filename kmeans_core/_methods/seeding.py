@@ -12,11 +12,12 @@ from .._core.data import read_data
 from .._core.engine import LocalEngine
 from .._core.lloyd import lloyd
 from .._core.reporting import steps
-from .._data.centers import Shape, read_start
+from .._data.centers import Shape, copy_centers, read_start
 from .._data.draws import Random
 from .._data.metrics import metric_of
 from .._data.options import Options
 from .._data.types import Array, Indices
+from .limits import engine_for
 from .parallel_seeding import Ask, Part, draw_candidates
 
 
@@ -32,18 +33,37 @@ class Seeds(Protocol):
 
 
 def start_centers(seeds: Seeds, k: int, options: Options, random: Random) -> Array:
-    """A new array of k centres, as `options.init` asks."""
+    """A new array of k centres, as `options.init` asks. `options.fixed` is an array, or None."""
     init: Any = options.init
+    fixed: Any = options.fixed
+    free = k if fixed is None else k - len(fixed)
+    if not free and options.start != "centers":
+        return np.array(fixed)
     match options.start:
         case "random":
-            return seeds.random(k, random)
+            return _after(fixed, seeds.random(free, random))
         case "k-means++":
             return seeds.plusplus(k, options, random)
         case "k-means||":
             return seeds.parallel(k, options, random)
         case "function":
-            init = init(seeds.for_caller(), k, random_state=random)
-    return read_start(init, k, seeds.shape, metric_of(options.metric, options.p))
+            init = init(seeds.for_caller(), free, random_state=random)
+    metric = metric_of(options.metric, options.p)
+    if fixed is None:
+        return read_start(init, k, seeds.shape, metric)
+    centers = copy_centers(init, seeds.shape, metric, "init")
+    if len(centers) == k and np.array_equal(centers[: len(fixed)], fixed):
+        return centers
+    if len(centers) != free:
+        raise ValueError(
+            f"With fixed, init must hold the other {free} centres, or all {k} with the fixed ones "
+            f"first. It has {len(centers)}."
+        )
+    return _after(fixed, centers)
+
+
+def _after(fixed: Array | None, centers: Array) -> Array:
+    return centers if fixed is None else np.concatenate((fixed, centers))
 
 
 @dataclass
@@ -66,8 +86,9 @@ class LocalSeeds:
         return self.engine.data.as_centers(np.resize(drawn.astype(np.intp), k))
 
     def plusplus(self, k: int, options: Options, random: Random) -> Array:
-        chosen = plusplus_rows(self.engine, k, random, self.trials, options.verbose)
-        return self.engine.data.as_centers(chosen)
+        fixed: Any = options.fixed
+        chosen = plusplus_rows(self.engine, k, random, self.trials, options.verbose, fixed)
+        return _after(fixed, self.engine.data.as_centers(chosen))
 
     def parallel(self, k: int, options: Options, random: Random) -> Array:
         data = self.engine.data
@@ -79,12 +100,15 @@ def parallel_centers(
     ask: Ask, k: int, options: Options, random: Random, left_out: int = 0
 ) -> Array:
     """k-means||: a few passes draw weighted candidates, and a small fit reduces them to k."""
-    candidates, shares = draw_candidates(ask, k, random, options.verbose, left_out)
+    fixed: Any = options.fixed
+    candidates, shares = draw_candidates(ask, k, random, options.verbose, left_out, fixed)
     if len(candidates) <= k:
         return candidates[np.arange(k) % len(candidates)]
-    small = Options(metric=options.metric, p=options.p, n_threads=options.n_threads, max_iter=20)
+    small = Options(
+        metric=options.metric, p=options.p, n_threads=options.n_threads, max_iter=20, fixed=fixed
+    )
     data = replace(read_data(candidates, small, shares / shares.max()), left_out=left_out)
-    engine = LocalEngine(data, k, small)
+    engine = engine_for(data, k, small)
     fits = []
     for _ in range(3 if k <= 200 else 1):  # luck matters with few clusters, and is cheap to retry
         engine.restart()
@@ -98,8 +122,12 @@ def plusplus_rows(
     random: Random,
     trials: int | None = None,
     verbose: int = 0,
+    fixed: Array | None = None,
 ) -> Indices:
-    """The rows that k-means++ picks, keeping the best of `trials` candidates in each round."""
+    """The rows that k-means++ picks, keeping the best of `trials` candidates in each round.
+
+    With `fixed`, only the rows that make up k centres with those.
+    """
     trials = trials or 2 + int(math.log(k))
     weights = engine.weights
     draws = random.random_sample(1 + (k - 1) * trials)
@@ -109,12 +137,15 @@ def plusplus_rows(
         running = weights.cumsum()
         first = int(running.searchsorted(draws[0] * running[-1], side="right"))
         del running
-    seeder = engine.seeder(trials)
-    seeder.start(first)
+    seeder, n_fixed = engine.seeder(trials), 0 if fixed is None else len(fixed)
+    if fixed is None:
+        seeder.start(first)
+    else:
+        seeder.start_at(fixed)
     chosen = [first] * k  # which stays where the rows have run out
-    for place in steps(range(1, k), "Seeding", verbose):
+    for place in steps(range(n_fixed or 1, k), "Seeding", verbose):
         row = seeder.add(draws[1 + (place - 1) * trials : 1 + place * trials], place == k - 1)
         if row < 0:
             break
         chosen[place] = row
-    return np.array(chosen, dtype=np.intp)
+    return np.array(chosen[n_fixed:], dtype=np.intp)

@@ -54,7 +54,7 @@ def narrow(data: Data, options: Options) -> Narrowed | None:
         or data.rows.stored_indices is not None
     ):
         return None
-    if options.refine or options.start in ("function", "centers"):
+    if options.refine or options.fixed is not None or options.start in ("function", "centers"):
         return None
     is_used = np.zeros((-(-d // _PARTIAL_SUMS), _PARTIAL_SUMS), dtype=bool)
     is_used.ravel()[X.indices] = True

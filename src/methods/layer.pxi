@@ -1,4 +1,4 @@
-# The heavy parts of seeding, refining and splitting.
+# The heavy parts of seeding, refining, splitting and size limits.
 
 include "methods/draws.pxi"
 include "methods/candidates.pxi"
@@ -10,3 +10,7 @@ include "methods/partition.pxi"
 include "methods/hartigan.pxi"
 include "methods/swaps.pxi"
 include "methods/segmenter.pxi"
+include "methods/heaps.pxi"
+include "methods/network.pxi"
+include "methods/routes.pxi"
+include "methods/borders.pxi"

@@ -29,8 +29,21 @@ cdef class Seeder:
         """Make this row the only centre."""
         self.chosen[0] = row
         self.set_candidates(1)
+        self.start_at_candidate()
+
+    def start_at(self, centers):
+        """Make these points the only centres."""
+        self.exact.set_centers(centers[:1])
+        self.start_at_candidate()
+        for j in range(1, len(centers)):
+            self.exact.set_centers(centers[j:j + 1])
+            self.scan.scan(self.exact)
+            self.winner = 0
+            self.commit()
+
+    cdef int start_at_candidate(self) except -1:
         self.masses.start(self.exact, self.masses.n * self.scan.screen.reference_cycles() / 4)
-        self.scan.start()
+        return self.scan.start()
 
     def add(self, uniforms, bint last=False):
         """Draw a candidate with each number in [0, 1), keep the best, and return its row.
@@ -59,10 +72,14 @@ cdef class Seeder:
             self.chosen[0], self.winner = best_row, 0
             self.set_candidates(1)
             self.scan.scan(self.exact)
+        self.commit()
+        return best_row
+
+    cdef int commit(self) except -1:
+        """Make the winner of the last scan a centre."""
         self.contenders = 0
         self.measure(1 << self.winner)
-        self.masses.add_up(self.scan.marked(1 << self.winner))
-        return best_row
+        return self.masses.add_up(self.scan.marked(1 << self.winner))
 
     cdef int set_candidates(self, Py_ssize_t count) except -1:
         cdef Table table = self.exact.table[0]

@@ -136,7 +136,7 @@ def rewritten(file, arrays=(), model="kmeans", **changes):
         (lambda file: np.save(file, np.eye(2)), "not a kmeans-core model"),
         (lambda file: np.savez(file, centers=np.eye(2)), "no kmeans-core header"),
         (lambda file: np.savez(file, header=np.eye(2)), "not a kmeans-core model"),
-        (lambda file: rewritten(file, version=2), "format 2.* up to 1. Upgrade"),
+        (lambda file: rewritten(file, version=3), "format 3.* up to 2. Upgrade"),
         (lambda file: rewritten(file, **{"class": "info"}), "class is 'info'"),
         (lambda file: rewritten(file, feature_names=["a"]), "must be 2 strings"),
         (lambda file: rewritten(file, {"mean": np.zeros(3)}), "2 finite numbers"),

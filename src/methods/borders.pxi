@@ -1,0 +1,337 @@
+# A pass of the screen in which each centre has a price that is added to its costs. It takes each
+# row to its best centre, and lists for the network the few others that are nearly as good.
+#
+# What is listed is defined by reference costs alone. The screen only spares measuring the rest.
+
+cdef enum:
+    LISTED = 4    # the most centres that one pass lists for a row, besides its own
+
+# Rough prices and costs stay below this. A screen trusts no key that is half as high.
+cdef float PRICELESS = 2.0 ** 100
+
+ctypedef struct Listing:
+    # A row's own centre, and then others.
+    int row, count
+    int best    # its place in the list
+    int centers[LISTED + 1]
+    double costs[LISTED + 1]
+
+ctypedef struct Rival:
+    # A centre that the screen could not rule out for the rows in some lanes.
+    int center
+    uint32_t lanes
+
+ctypedef struct Quote:
+    double cost
+    double regret     # cost + price, less that of the best; 0 for a tie
+    uint32_t lot      # orders ties, so that equal rows spread over equally good centres
+    int center
+
+ctypedef struct Leaders:
+    # By lane, of key + price: the lowest and the next; and the key and centre of the lowest.
+    vf best[VECTORS]
+    vf second[VECTORS]
+    vf key[VECTORS]
+    vf center[VECTORS]
+
+
+cdef int check_signals() except -1:
+    return PyErr_CheckSignals()
+
+
+cdef inline uint32_t lot_of(uint64_t row, uint64_t center) noexcept nogil:
+    cdef uint64_t mixed = (row << 24 | center) * 0x9e3779b97f4a7c15ULL
+    return (mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15ULL >> 32
+
+
+cdef inline bint precedes(const Quote* a, const Quote* b) noexcept nogil:
+    if a.regret != b.regret:
+        return a.regret < b.regret
+    return a.lot < b.lot or (a.lot == b.lot and a.center < b.center)
+
+
+@cython.final
+cdef class BorderScan:
+    cdef Arena memory
+    cdef Team team
+    cdef Screen screen
+    cdef ExactCosts exact
+    cdef Network network
+    cdef Py_ssize_t n, k, block, wave, first_block
+    cdef Listing* listings    # [task of a wave][block]
+    cdef int* n_listings
+    cdef int* doubted         # [thread][block]
+    cdef Rival* rivals        # [thread][k + 1]
+    cdef Quote* quotes        # [thread][k + 1]
+
+    # The arguments of a pass.
+    cdef const double* prices
+    cdef const double* bands
+    cdef const double* drifts
+    cdef double tie
+    cdef float* rough_prices    # in the screen's units, rounded down
+    cdef float* rough_bands
+    cdef float lowest_price, rounding
+
+    def __init__(self, Screen screen, ExactCosts exact, Network network):
+        cdef Py_ssize_t threads = screen.team.threads, k = network.k
+        self.memory, self.team, self.screen, self.exact = Arena(), screen.team, screen, exact
+        self.network, self.n, self.k = network, network.n, k
+        self.block = self.team.rows_per_task(self.n, k * screen.reference_cycles(), 1024)
+        self.wave = min(8 * threads, pieces(self.n, self.block))
+        self.listings = <Listing*>self.memory.allocate(
+            "listings", self.wave * self.block * sizeof(Listing))
+        self.n_listings = <int*>self.memory.allocate("n_listings", 4 * self.wave)
+        self.doubted = <int*>self.memory.allocate("doubted", 4 * threads * self.block)
+        self.rivals = <Rival*>self.memory.allocate("rivals", threads * (k + 1) * sizeof(Rival))
+        self.quotes = <Quote*>self.memory.allocate("quotes", threads * (k + 1) * sizeof(Quote))
+        self.rough_prices = <float*>self.memory.allocate("rough_prices", 4 * k)
+        self.rough_bands = <float*>self.memory.allocate("rough_bands", 4 * k)
+
+    def scan(self, prices, double tie, bands=None, drifts=None):
+        """Take the rows to their best centres, which are those that `exact` holds.
+
+        Priced costs within a relative `tie` count as equal. Without `bands`, that is all. With
+        them, a row keeps its label on a tie, and gets options within its cluster's band of the
+        best. With `drifts`, which say how far each price has risen against any other since the
+        last pass, the options stay, and only rows that may have a better one are visited.
+        """
+        cdef Py_ssize_t task, count, blocks = pieces(self.n, self.block)
+        cdef double row_cycles
+        self.prices, self.tie = doubles_in(prices, self.k), tie
+        self.bands, self.drifts = doubles_in(bands, self.k, True), doubles_in(drifts, self.k, True)
+        if not self.drifts:
+            self.network.clear()
+            self.screen.adapt()
+            self.screen.set_centers(self.exact)
+        self.roughen()
+        row_cycles = 20 + self.exact.rows.stored_per_row / 4 + self.k * self.screen.pair_cycles
+        self.screen.begin_pass(BY_ROW)
+        self.first_block = 0
+        while self.first_block < blocks:
+            count = min(self.wave, blocks - self.first_block)
+            self.team.run(self, <Task>BorderScan.scan_block, count, count * self.block * row_cycles)
+            with nogil:
+                for task in range(count):
+                    self.hand_over(self.listings + task * self.block, self.n_listings[task])
+            check_signals()    # a wave may be too short for the team to look
+            self.first_block += count
+        self.screen.end_pass()
+        self.exact.check()
+
+    cdef void roughen(self) noexcept:
+        """`rounding` covers a tie, and the few float32 operations on a price and a cost."""
+        cdef double price, cost_scale = pow(self.screen.scale, self.screen.errors.p)
+        cdef bint usable = 0 < cost_scale < INFINITY
+        cdef Py_ssize_t j
+        self.rounding, self.lowest_price = 16 * UNIT + 8 * self.tie, PRICELESS
+        for j in range(self.k):
+            usable &= fabs(self.prices[j]) * cost_scale < PRICELESS / 1024
+        for j in range(self.k):
+            price = self.prices[j] * cost_scale if usable else 0
+            self.rough_prices[j] = price - self.rounding * fabs(price)
+            self.lowest_price = min(self.lowest_price, self.rough_prices[j])
+            self.rough_bands[j] = PRICELESS if not usable else min(
+                self.bands[j] * cost_scale if self.bands else 0, PRICELESS)
+
+    cdef int hand_over(self, const Listing* listings, int count) except -1 nogil:
+        cdef const Listing* listing
+        cdef int m, place, option, best = 0
+        for m in range(count):
+            listing = listings + m
+            if not (self.bands and self.network.units_of(listing.row)):
+                self.network.relabel(listing.row, listing.centers[listing.best])
+                continue
+            for place in range(listing.count):
+                option = self.network.add_option(
+                    listing.row, listing.centers[place], listing.costs[place])
+                best = option if place == listing.best else best
+            if listing.best:
+                self.network.gather(best)
+        return 0
+
+    cdef void scan_block(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t first = (self.first_block + task) * self.block
+        cdef const int* labels = self.network.label_of + first
+        cdef double* slack = self.network.slack + first
+        cdef int* doubted = self.doubted + thread * self.block
+        cdef Listing* start = self.listings + task * self.block
+        cdef Listing* end = start
+        cdef Tile* t = self.screen.open(first, thread)
+        cdef int offset, tile, count = 0
+        for offset in range(min(self.block, self.n - first)):
+            doubted[count] = offset
+            if self.drifts:
+                slack[offset] -= self.drifts[labels[offset]]
+            count += not self.drifts or slack[offset] < 0
+        for tile in range(pieces(count, TILE)):
+            self.screen.load(t, doubted + tile * TILE, count - tile * TILE)
+            end = self.scan_tile(t, end)
+        self.n_listings[task] = end - start
+
+    cdef Listing* scan_tile(self, Tile* t, Listing* out) noexcept nogil:
+        """Write the listings of the tile's rows, and return their end."""
+        cdef Rival* rivals = self.rivals + t.thread * (self.k + 1)
+        cdef Leaders leaders
+        cdef vf level[VECTORS]
+        cdef vf ceiling[VECTORS]
+        cdef uint32_t lanes
+        cdef int lane, count
+        self.find_leaders(t, &leaders)
+        lanes = self.contested(t, &leaders, level, ceiling)
+        if lanes:
+            count = self.find_rivals(t, lanes, level, ceiling, rivals)
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            out += self.list_row(t, lane, rivals, count, out)
+        return out
+
+    cdef inline int score(self, Tile* t, int first) noexcept nogil:
+        cdef int size = min(self.k - first, self.screen.part)
+        self.screen.score(t, self.screen.all_centers + first, size)
+        t.pairs += <double>t.count * size
+        return size
+
+    cdef inline void find_leaders(self, Tile* t, Leaders* out) noexcept nogil:
+        cdef const vf* keys = t.keys
+        cdef const float* prices
+        cdef Leaders found
+        cdef vf key, value
+        cdef int v, place, size, first = 0
+        for v in range(VECTORS):
+            found.best[v] = found.second[v] = found.key[v] = vf_all(INFINITY)
+            found.center[v] = vf_all(0)
+        while first < self.k:
+            size, prices = self.score(t, first), self.rough_prices + first
+            for place in range(size):
+                for v in range(VECTORS):
+                    key = keys[place * VECTORS + v]
+                    value = key + vf_all(prices[place])
+                    found.key[v] = if_less(value, found.best[v], key, found.key[v])
+                    found.center[v] = if_less(
+                        value, found.best[v], as_floats(vi_all(first + place)), found.center[v])
+                    found.second[v] = vf_min(vf_max(value, found.best[v]), found.second[v])
+                    found.best[v] = vf_min(value, found.best[v])
+            first += size
+        out[0] = found
+
+    cdef inline vf key_within(self, Tile* t, int v, vf cost) noexcept nogil:
+        """No centre within this cost has a higher key than the result."""
+        cdef Errors* e = &self.screen.errors
+        cost = vf_max(cost, vf_all(0)) + vf_all(2.0 ** -98)
+        return highest_key(e, t, v, key_to_distance(e, cost) * vf_all(1 + e.relative))
+
+    cdef inline uint32_t contested(self, Tile* t, const Leaders* leaders, vf* level,
+                                   vf* ceiling) noexcept nogil:
+        """The lanes whose rows may have a centre to list. The others get their slack.
+
+        The leader's cost + price + the band bounds the cost + price of any such centre: that is
+        the `level`. Its cost is then at most R = level - the lowest price. The most that a key
+        can exceed its cost grows with the cost, so key + price <= level + key_within(R) - R: the
+        `ceiling`.
+        """
+        cdef Errors* e = &self.screen.errors
+        cdef vf prices[VECTORS]
+        cdef vf bands[VECTORS]
+        cdef vf cost, room
+        cdef uint32_t lanes = 0
+        cdef int v, lane, label, leader
+        for lane in range(TILE):
+            label = self.network.label_of[t.first + t.offsets[lane]]
+            leader = (<int*>leaders.center)[lane]
+            (<float*>prices)[lane] = self.rough_prices[leader]
+            (<float*>bands)[lane] = self.rough_bands[label]
+            lanes |= <uint32_t>(leader != label) << lane
+            if self.bands:
+                self.network.slack[t.first + t.offsets[lane]] = self.bands[label]
+        for v in range(VECTORS):
+            cost = distance_to_key(e, upper_bound(e, t, v, leaders.key[v])) * vf_all(1 + e.relative)
+            cost = vf_min(cost + bands[v], vf_all(PRICELESS)) + vf_all(2.0 ** -98)
+            level[v] = cost + prices[v] + vf_all(3 * self.rounding) * (cost + vf_abs(prices[v]))
+            room = level[v] - vf_all(self.lowest_price)
+            ceiling[v] = level[v] + (self.key_within(t, v, room) * vf_all(1 + self.rounding) - room)
+            lanes |= at_most(leaders.second[v], ceiling[v]) << (v * LANES)
+        return lanes & used_lanes(t.count)
+
+    cdef inline int find_rivals(self, Tile* t, uint32_t contested, const vf* level,
+                                const vf* ceiling, Rival* rivals) noexcept nogil:
+        """List the centres that pass the ceiling, and then the level by their own price."""
+        cdef const vf* keys = t.keys
+        cdef vf price
+        cdef uint32_t lanes = contested
+        cdef int v, r, place, size = self.k, first = 0, count = 0, start
+        while lanes:
+            prefetch_row(self.exact.table, t.first + t.offsets[lowest_bit(lanes)])
+            lanes &= lanes - 1
+        while first < self.k:
+            if self.k > self.screen.part:
+                size = self.score(t, first)
+            start = count
+            for place in range(size):
+                lanes, price = 0, vf_all(self.rough_prices[first + place])
+                for v in range(VECTORS):
+                    lanes |= at_most(keys[place * VECTORS + v] + price, ceiling[v]) << (v * LANES)
+                rivals[count] = Rival(first + place, lanes & contested)
+                count += (lanes & contested) != 0
+            for r in range(start, count):
+                lanes, price = 0, vf_all(self.rough_prices[rivals[r].center])
+                for v in range(VECTORS):
+                    lanes |= at_most(keys[(rivals[r].center - first) * VECTORS + v],
+                                     self.key_within(t, v, level[v] - price)) << (v * LANES)
+                rivals[r].lanes &= lanes
+            first += size
+        return count
+
+    cdef bint list_row(self, Tile* t, int lane, const Rival* rivals, int n_rivals,
+                       Listing* out) noexcept nogil:
+        """Measure a row at its rivals. False if its listing holds nothing but its own centre."""
+        cdef Py_ssize_t i = t.first + t.offsets[lane]
+        cdef Quote* quotes = self.quotes + t.thread * (self.k + 1)
+        cdef int q, chosen, label = self.network.label_of[i], count = 1
+        cdef double band = self.bands[label] if self.bands else 0
+        quotes[0].center = label
+        for q in range(n_rivals):
+            quotes[count].center = rivals[q].center
+            count += rivals[q].lanes >> lane & (rivals[q].center != label)
+        self.quote(i, quotes, count, t.thread)
+        out.row, out.count, out.best = i, 1, 0
+        out.centers[0], out.costs[0] = label, quotes[0].cost
+        # A selection sort of the first few.
+        while out.count < count:
+            chosen = out.count
+            for q in range(chosen + 1, count):
+                chosen = q if precedes(&quotes[q], &quotes[chosen]) else chosen
+            if quotes[chosen].regret > band or out.count > LISTED:
+                self.network.slack[i] = min(quotes[chosen].regret, band)
+                break
+            quotes[chosen], quotes[out.count] = quotes[out.count], quotes[chosen]
+            out.centers[out.count] = quotes[out.count].center
+            out.costs[out.count] = quotes[out.count].cost
+            out.count += 1
+        if out.count == 1:
+            t.references += count
+            return False
+        t.references += count - out.count
+        out.best = quotes[0].regret > 0 if self.bands else precedes(&quotes[1], &quotes[0])
+        if not self.network.units_of(i):
+            self.network.slack[i] = 0    # it gets no options
+        return True
+
+    cdef inline void quote(self, Py_ssize_t i, Quote* quotes, int count, int thread) noexcept nogil:
+        cdef double value, size, best = INFINITY, best_size = 0
+        cdef int q
+        for q in range(count):
+            quotes[q].cost = self.exact.cost(i, quotes[q].center, thread)
+            quotes[q].lot = lot_of(i, quotes[q].center)
+        for q in range(count):
+            value = quotes[q].cost + self.prices[quotes[q].center]
+            size = quotes[q].cost + fabs(self.prices[quotes[q].center])
+            if value < best or (value == best and size > best_size):
+                best, best_size = value, size
+        if not best + quotes[0].cost < INFINITY:
+            self.exact.non_finite = True
+        for q in range(count):
+            value = quotes[q].cost + self.prices[quotes[q].center] - best
+            size = quotes[q].cost + fabs(self.prices[quotes[q].center]) + best_size
+            quotes[q].regret = 0 if value <= self.tie * size < INFINITY else value
