@@ -53,6 +53,63 @@ def fashion_mnist(_: Path) -> Array:
     return np.concatenate(parts).reshape(-1, 28 * 28)
 
 
+def _photographs() -> list[Array]:
+    from skimage import data
+
+    names = "astronaut", "chelsea", "coffee", "rocket", "immunohistochemistry"
+    return [getattr(data, name)() for name in names]
+
+
+def patches(n: int, side: int) -> Source:
+    """Colour patches from random places in scikit-image's photographs."""
+
+    def draw(rng: np.random.Generator) -> Array:
+        parts = []
+        for photograph in (photographs := _photographs()):
+            windows = np.lib.stride_tricks.sliding_window_view(photograph, (side, side, 3))
+            y, x = (rng.integers(size, size=n // len(photographs)) for size in windows.shape[:2])
+            parts.append(windows[y, x].reshape(len(y), -1))
+        return rng.permutation(np.concatenate(parts))
+
+    return generated(draw)
+
+
+def dense_sift(n: int) -> Source:
+    """OpenCV's SIFT descriptors at random places, sizes and angles in the same photographs."""
+
+    def draw(rng: np.random.Generator) -> Array:
+        import cv2
+
+        parts = []
+        for photograph in (photographs := _photographs()):
+            grey = cv2.cvtColor(photograph, cv2.COLOR_RGB2GRAY)
+            low, high = (8, 8, 1.5, 0), (grey.shape[1] - 8, grey.shape[0] - 8, 3, 360)
+            places = rng.uniform(low, high, (n // len(photographs), 4)).tolist()
+            parts.append(cv2.SIFT_create().compute(grey, [cv2.KeyPoint(*p) for p in places])[1])
+        return rng.permutation(np.concatenate(parts))
+
+    return generated(draw)
+
+
+def token_embeddings(model: str, tensor: str) -> Source:
+    """A language model's table of tokens, from the Hugging Face Hub."""
+
+    def load(_: Path) -> Array:
+        from huggingface_hub import hf_hub_download
+        from safetensors import safe_open
+
+        with safe_open(hf_hub_download(model, "model.safetensors"), "numpy") as file:
+            return np.asarray(file.get_tensor(tensor))
+
+    return load
+
+
+MINILM = token_embeddings(
+    "sentence-transformers/all-MiniLM-L6-v2", "embeddings.word_embeddings.weight"
+)
+GPT2 = token_embeddings("openai-community/gpt2", "wte.weight")
+
+
 def noise(n: int, d: int) -> Source:
     return generated(lambda rng: rng.standard_normal((n, d)))
 

@@ -9,10 +9,11 @@ from ._functions import assign, choose_k, info, k_means, kmeans, kmeans_plusplus
 from ._methods.choose_k import Choice
 
 if TYPE_CHECKING:
-    from ._estimators import ISODATA, KMeans, MiniBatchKMeans, load
+    from ._estimators import ISODATA, BisectingKMeans, KMeans, MiniBatchKMeans, load
 
 __all__ = [
     "ISODATA",
+    "BisectingKMeans",
     "Choice",
     "Clustering",
     "Iteration",

@@ -11,14 +11,14 @@ from ._core.backend import build_info
 from ._core.data import read_data
 from ._core.engine import LocalEngine
 from ._core.plan import plan_for
-from ._core.predict import nearest
+from ._core.predict import nearest, nearest_few, nearest_shape
 from ._core.results import Clustering
 from ._data.arrays import is_dask
 from ._data.centers import read_centers
 from ._data.draws import RandomDraws
 from ._data.options import FullFitting, Limiting, Measuring, Options, explained, parse, refuse
 from ._data.rules import FLAG, ParameterError, integer
-from ._data.types import Array, Doubles, Indices, Labels
+from ._data.types import Array, Count, Doubles, Indices, Labels
 from ._keywords import FittingKeywords, LimitingKeywords, MeasuringKeywords
 from ._methods.choose_k import Choice, choose
 from ._methods.fit import check_n_clusters, fit
@@ -30,7 +30,7 @@ _TRIALS = integer(1, 2**16).or_else(None)
 
 
 def kmeans(
-    X: Any, n_clusters: int, *, sample_weight: Any = None, **options: Unpack[FittingKeywords]
+    X: Any, n_clusters: Count, *, sample_weight: Any = None, **options: Unpack[FittingKeywords]
 ) -> Clustering:
     """Cluster the rows of X: an array, a frame, a sparse matrix or a Dask collection.
 
@@ -49,7 +49,7 @@ def kmeans(
 @overload
 def k_means(
     X: Any,
-    n_clusters: int,
+    n_clusters: Count,
     *,
     sample_weight: Any = None,
     return_n_iter: Literal[False] = False,
@@ -58,15 +58,24 @@ def k_means(
 @overload
 def k_means(
     X: Any,
-    n_clusters: int,
+    n_clusters: Count,
     *,
     sample_weight: Any = None,
     return_n_iter: Literal[True],
     **options: Unpack[FittingKeywords],
 ) -> tuple[Array, Labels, float, int]: ...
+@overload
 def k_means(
     X: Any,
-    n_clusters: int,
+    n_clusters: Count,
+    *,
+    sample_weight: Any = None,
+    return_n_iter: bool,
+    **options: Unpack[FittingKeywords],
+) -> Any: ...
+def k_means(
+    X: Any,
+    n_clusters: Count,
     *,
     sample_weight: Any = None,
     return_n_iter: bool = False,
@@ -107,6 +116,7 @@ def assign(
     X: Any,
     centers: Any,
     *,
+    n_nearest: int | None = None,
     sample_weight: Any = None,
     return_distances: Literal[False] = False,
     out: Labels | None = None,
@@ -117,15 +127,28 @@ def assign(
     X: Any,
     centers: Any,
     *,
+    n_nearest: int | None = None,
     sample_weight: Any = None,
     return_distances: Literal[True],
     out: Labels | tuple[Labels, Doubles] | None = None,
     **options: Unpack[LimitingKeywords],
 ) -> tuple[Labels, Doubles]: ...
+@overload
 def assign(
     X: Any,
     centers: Any,
     *,
+    n_nearest: int | None = None,
+    sample_weight: Any = None,
+    return_distances: bool,
+    out: Labels | tuple[Labels, Doubles] | None = None,
+    **options: Unpack[LimitingKeywords],
+) -> Any: ...
+def assign(
+    X: Any,
+    centers: Any,
+    *,
+    n_nearest: int | None = None,
     sample_weight: Any = None,
     return_distances: bool = False,
     out: Labels | tuple[Labels, Doubles] | None = None,
@@ -135,7 +158,8 @@ def assign(
 
     With `return_distances`, the pair of those and the float64 distances. `out` is the array, or
     the pair of arrays, to write to. With limits, the labels are the cheapest that keep to them,
-    and `sample_weight` says how much of a limit each row takes.
+    and `sample_weight` says how much of a limit each row takes. With `n_nearest`, each row gets
+    that many centres, nearest first.
 
     >>> assign([[1, 5], [13, 6]], [[10, 2], [1, 2]]).tolist()
     [1, 0]
@@ -144,34 +168,35 @@ def assign(
         FLAG.check("return_distances", return_distances)
     parsed = parse(Limiting, options) if options else _NO_OPTIONS
     limits = parsed.limits if options else []
+    if n_nearest is not None:
+        refuse("n_nearest", limits, "limits give a row one cluster")
     if is_dask(X):
         from . import _dask
 
         refuse("Dask", limits, "the rows must be in one process")
-        return _dask.assign(X, centers, return_distances, out, parsed)
+        return _dask.assign(X, centers, n_nearest, return_distances, out, parsed)
     data = read_data(X, parsed, sample_weight)
-    find = share_out if limits else nearest
-    centers = read_centers(centers, data.d, data.columns, data.metric)
-    if out is None and not return_distances:
-        return find(data, centers, parsed)
+    centers = read_centers(centers, data.rows.d, data.columns, data.metric)
+    if out is None and not (return_distances or limits) and n_nearest is None:
+        return nearest(data, centers, parsed)
+    shape = (data.n, *nearest_shape(n_nearest, len(centers)))
+    find = share_out if limits else nearest if n_nearest is None else nearest_few
     labels, distances = out if isinstance(out, tuple) and return_distances else (out, None)
     inputs = [data.source.data if data.rows.sparse else data.source, centers]
-    if labels is not None:
-        labels = _check_out(labels, np.int32, data.n, inputs)
-        inputs.append(labels)
+    labels = _output(labels, np.int32, shape, inputs)
     if not return_distances:
         return find(data, centers, parsed, labels)
-    if distances is None:
-        distances = np.empty(data.n)
-    distances = _check_out(distances, np.float64, data.n, inputs)
+    distances = _output(distances, np.float64, shape, [*inputs, labels])
     return find(data, centers, parsed, labels, distances), distances
 
 
-def _check_out(out: Any, dtype: type, n: int, inputs: list[Array]) -> Array:
-    wanted = f"out must be a writable, contiguous {dtype.__name__} array of shape {(n,)}"
+def _output(out: Any, dtype: type, shape: tuple[int, ...], inputs: list[Array]) -> Array:
+    if out is None:
+        return np.empty(shape, dtype)
+    wanted = f"out must be a writable, contiguous {dtype.__name__} array of shape {shape}"
     if not isinstance(out, np.ndarray):
         raise ParameterError(f"{wanted}. Got a {type(out).__name__}.")
-    if out.dtype != dtype or out.shape != (n,) or not out.flags.carray:
+    if out.dtype != dtype or out.shape != shape or not out.flags.carray:
         raise ParameterError(
             f"{wanted}. Got {out.dtype} of shape {out.shape}, with strides {out.strides} and "
             f"writeable={out.flags.writeable}."
@@ -183,7 +208,7 @@ def _check_out(out: Any, dtype: type, n: int, inputs: list[Array]) -> Array:
 
 def kmeans_plusplus(
     X: Any,
-    n_clusters: int,
+    n_clusters: Count,
     *,
     sample_weight: Any = None,
     x_squared_norms: Any = None,

@@ -155,11 +155,13 @@ def read_data(X: Any, options: Measuring, sample_weight: Any = None, name: str =
     return data
 
 
-def read_scaled(scaling: Scaling, X: Any, options: Measuring, sample_weight: Any = None) -> Data:
-    """`read_data` for a model that has its own units."""
+def read_scaled(
+    scaling: Scaling, d: int, X: Any, options: Measuring, sample_weight: Any = None
+) -> Data:
+    """`read_data` for a model of d columns that has its own units."""
     data = _read_rows(X, "X", EUCLIDEAN, dense=True)
     if data.rows.sparse:
         raise ValueError("This model standardizes its input, which would make sparse X dense.")
     # The caller reports another width, with the columns' names.
-    values = scaling.apply(data.source) if data.d == len(scaling.mean) else data.source
+    values = scaling.apply(data.source) if data.d == d else data.source
     return replace(read_data(values, options, sample_weight), columns=data.columns)

@@ -87,6 +87,7 @@ class BoxSearch(Search):
     def __init__(self, boxes: Boxes, exact: ExactCosts, labels: Labels) -> None: ...
 
 class Sums:
+    masses: Doubles
     empty: int
     def __init__(self, rows: Rows, weights: Doubles | None, k: int, team: Team) -> None: ...
     def follow(self, labels: Labels) -> int: ...
@@ -106,6 +107,37 @@ class Seeder:
 class BatchSearch(Search):
     def __init__(self, screen: Screen, exact: ExactCosts, size: int) -> None: ...
     def label_batch(self, centers: Array, batch: Indices, costs: Doubles) -> float: ...
+
+class NearestFew(Search):
+    def __init__(
+        self, screen: Screen, exact: ExactCosts, m: int, labels: Labels, costs: Doubles | None
+    ) -> None: ...
+
+class ShortLists:
+    labels: Labels
+    def __init__(
+        self,
+        screen: Screen,
+        exact: ExactCosts,
+        weights: Doubles | None,
+        m: int,
+        typical_distance: float,
+    ) -> None: ...
+    def renew(
+        self,
+        centers: Array,
+        cell_of: Labels,
+        n_cells: int,
+        probes: Labels,
+        keys: Labels,
+        n_keys: int,
+        most_met: int,
+    ) -> None: ...
+    def listed_cells(self, cell_of: Labels) -> Labels: ...
+    def sweep(
+        self, centers: Array, masses: Doubles, seed: int, share: float, felt: float
+    ) -> None: ...
+    def runners_up(self) -> tuple[Doubles, Labels, Doubles]: ...
 
 class Segmenter:
     def __init__(self, values: Doubles, weights: Doubles) -> None: ...
@@ -157,9 +189,16 @@ def blend(
     team: Team,
 ) -> None: ...
 def bisect(
-    exact: ExactCosts, labels: Labels, weights: Doubles | None, clusters: Indices
+    exact: ExactCosts,
+    labels: Labels,
+    weights: Doubles | None,
+    clusters: Indices,
+    sides: Labels | None = ...,
 ) -> tuple[Doubles, Doubles]: ...
 def cheapest_mergers(exact: ExactCosts, weights: Doubles) -> tuple[Labels, Doubles]: ...
 def search_locally(
     rows: Rows, weights: Doubles | None, labels: Labels, k: int, seed: int, passes: float
 ) -> Doubles: ...
+def two_means(
+    rows: Rows, weights: Doubles | None, centers: Doubles, max_iter: int, tol: float, team: Team
+) -> tuple[Array, tuple[float, float], tuple[float, float], int]: ...

@@ -15,10 +15,10 @@ def lloyd(engine: Engine, centers: Array, options: Options) -> Clustering:
     """Iterate from the C-ordered `centers`, which are moved in place and become the result's."""
     watcher = None
     if options.history or options.callback or options.stop == "objective":
-        watcher = _Watcher(engine, options)
+        watcher = Watcher(options)
     relocate = options.empty == "relocate"
     moved = engine.assign(centers)
-    reason = watcher.see(0, centers, moved) if watcher else None
+    reason = watcher.see(0, centers, engine.inertia(), moved) if watcher else None
     # The limit only falls, so the inertia is needed only once a shift is within it.
     limit = -1.0 if options.stop != "shift" else options.tol and options.tol * engine.variance()
     inertia = None
@@ -39,7 +39,7 @@ def lloyd(engine: Engine, centers: Array, options: Options) -> Clustering:
         else:
             reason = "labels"
         if watcher:
-            verdict = watcher.see(n_iter, centers, moved)
+            verdict = watcher.see(n_iter, centers, engine.inertia(), moved)
             reason = verdict if verdict == "callback" else reason or verdict
         if reason in ("shift", "objective") and engine.n_empty and relocate and engine.farthest(1):
             reason = None  # an empty cluster can still be refilled
@@ -47,7 +47,7 @@ def lloyd(engine: Engine, centers: Array, options: Options) -> Clustering:
             break
     if inertia is None:
         inertia = engine.inertia()
-    history = tuple(watcher.history) if watcher and options.history else None
+    history = watcher.history if watcher else None
     return Clustering(centers, engine.labels(), inertia, n_iter, reason or "max_iter", history)
 
 
@@ -78,23 +78,24 @@ def tolerated_shift(engine: Engine, tol: float, centers: Array, inertia: float) 
     return tol * (within if variance > 100 * len(centers) * within else variance)
 
 
-class _Watcher:
+class Watcher:
     """All that needs the objective at every iteration."""
 
-    def __init__(self, engine: Engine, options: Options) -> None:
-        self._engine, self._options = engine, options
-        self._inertia = 0.0
-        self.history: list[Iteration] = []
+    def __init__(self, options: Options) -> None:
+        self._options, self._states = options, list[Iteration]()
+        self.inertia = 0.0
 
-    def see(self, iteration: int, centers: Array, moved: int) -> StopReason | None:
-        options = self._options
-        before, self._inertia = self._inertia, self._engine.inertia()
-        state = snapshot(iteration, centers, self._inertia, moved)
+    @property
+    def history(self) -> tuple[Iteration, ...] | None:
+        return tuple(self._states) if self._options.history else None
+
+    def see(self, iteration: int, centers: Array, inertia: float, moved: int) -> StopReason | None:
+        options, before, self.inertia = self._options, self.inertia, inertia
+        state = snapshot(iteration, centers, inertia, moved)
         if options.history:
-            self.history.append(state)
+            self._states.append(state)
         if options.callback and options.callback(state):
             return "callback"
-        fall = before - self._inertia
-        if options.stop == "objective" and iteration and fall <= options.tol * before:
+        if options.stop == "objective" and iteration and before - inertia <= options.tol * before:
             return "objective"
         return None

@@ -76,17 +76,24 @@ def _allowance(data: Data) -> int:
 @lru_cache(maxsize=256)
 def make_plan(job: Job, allowance: int, build: InstructionSet) -> Plan:
     """A pure function of the job, the bytes that a row may take, and the instruction set."""
-    work = job.n * ((job.stored_per_row or job.d) + 8) * (job.k + 8)
-    threads = max(1, min(work // TUNING.work_per_thread, job.n // _TILE))
+    threads = threads_for(job.n, job.stored_per_row or job.d, job.k)
     if _wants_boxes(job) and allowance >= _BOX_BYTES:
         return Plan("float32", "boxes", 0, 0, threads)
     screen = _screen(job, build)
     if job.one_pass:
-        few = (job.n - TUNING.direct_rows) * job.k * (job.d + 24) < TUNING.direct_work
-        return Plan(screen, "direct" if few else "flat", 0, 0, threads)
+        return Plan(screen, "direct" if is_few(job.n, job.d, job.k) else "flat", 0, 0, threads)
     room = max(0, allowance - _BOOKKEEPING_BYTES)
     groups = _groups(job, room)
     return Plan(screen, "bounds", groups, max(0, room - _BOUND_BYTES * (1 + groups)), threads)
+
+
+def threads_for(n: int, values_per_row: int, k: int) -> int:
+    return min(n * (values_per_row + 8) * (k + 8) // TUNING.work_per_thread, n // _TILE) or 1
+
+
+def is_few(n: int, d: int, k: int) -> bool:
+    """Whether one pass is too short to repay a screen."""
+    return (n - TUNING.direct_rows) * k * (d + 24) < TUNING.direct_work
 
 
 def _wants_boxes(job: Job) -> bool:

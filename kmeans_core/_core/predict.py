@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.options import Measuring
+from .._data.rules import integer
 from .._data.types import Array, Doubles, Labels
 from .backend import kernels
 from .data import Data
 from .parts import Assignment
-from .plan import plan_for
+from .plan import is_few
 from .prepared import Prepared, team_for
 
 
@@ -31,7 +32,7 @@ def nearest(
 ) -> Labels:
     """Each row's nearest centre. The arrays to fill, if given, are contiguous."""
     if labels is None:
-        labels = np.empty(data.n, dtype=np.int32)
+        labels = np.empty(data.rows.n, dtype=np.int32)
     if not _nearest_directly(data, centers, labels, distances):
         with data.explaining(centers):
             assignment = label_rows(data, centers, options, labels)
@@ -42,13 +43,34 @@ def nearest(
     return labels
 
 
+def nearest_shape(n_nearest: int | None, k: int) -> tuple[int, ...]:
+    """The shape of one row's labels."""
+    return () if n_nearest is None else (integer(1, k).check("n_nearest", n_nearest),)
+
+
+def nearest_few(
+    data: Data, centers: Array, options: Measuring, labels: Labels, distances: Doubles | None = None
+) -> Labels:
+    """As `nearest`, with as many centres for each row as `labels` has columns, nearest first."""
+    m = labels.shape[1]
+    prepared = Prepared(data, len(centers), options, one_pass=True)
+    with data.explaining(centers):
+        kernels.NearestFew(prepared.screen, prepared.exact(), m, labels, distances).label(centers)
+    if data.zero_rows is not None:
+        labels[data.zero_rows] = np.arange(m)
+    if distances is not None:
+        data.metric.to_costs(distances, data.zero_rows)
+        data.metric.to_distances(distances)
+    return labels
+
+
 def _nearest_directly(data: Data, centers: Array, labels: Labels, costs: Doubles | None) -> bool:
     """False if the plan is another, or the direct search lacks what these rows need."""
     rows = data.rows
     # It knows no zero rows, and lacks the arithmetic that gives a sparse row its cost.
     if data.zero_rows is not None or (rows.sparse and costs is not None):
         return False
-    if plan_for(data, len(centers), one_pass=True).search != "direct":
+    if not is_few(rows.n, rows.d, len(centers)):
         return False
     targets = kernels.Rows(centers)
     if rows.unit:
@@ -67,12 +89,12 @@ def total_cost(data: Data, centers: Array, options: Measuring) -> float:
 
 def all_distances(data: Data, centers: Array, options: Measuring) -> Array:
     """The distance from every row to every centre."""
-    metric, team = data.metric, team_for(data, plan_for(data, len(centers), True), options)
+    metric, team = data.metric, team_for(data, len(centers), options)
     exact = kernels.ExactCosts(data.rows, metric.p, team)
     out = np.empty((data.n, len(centers)), dtype=data.dtype)
     with data.explaining(centers):
         exact.set_centers(centers)
         kernels.write_distances(exact, out, metric.cost_factor, metric.root)
     if data.zero_rows is not None:
-        out[data.zero_rows] = 1
+        out[data.zero_rows] = metric.zero_row_cost
     return out

@@ -11,14 +11,16 @@ from .._data.types import Array, Labels
 from .backend import kernels, thread_count
 from .center_groups import group_centers
 from .data import Data
-from .plan import PRECISIONS, Plan, plan_for
+from .plan import PRECISIONS, Plan, plan_for, threads_for
 
 _TILE = kernels.CONSTANTS["tile"]
 
 
-def team_for(data: Data, plan: Plan, options: Measuring) -> kernels.Team:
+def team_for(data: Data, k: int, options: Measuring) -> kernels.Team:
     """Unless the caller has chosen, each thread must have work worth waking for."""
-    most = plan.most_threads if options.n_threads is None else data.n // _TILE
+    rows = data.rows
+    asked = options.n_threads is not None
+    most = rows.n // _TILE if asked else threads_for(rows.n, rows.stored_per_row, k)
     return kernels.Team(min(thread_count(options.n_threads), most) if most > 1 else 1)
 
 
@@ -27,7 +29,7 @@ class Prepared:
 
     def __init__(self, data: Data, k: int, options: Measuring, *, one_pass: bool = False) -> None:
         self.data, self.plan = data, plan_for(data, k, one_pass)
-        self.team = team_for(data, self.plan, options)
+        self.team = team_for(data, k, options)
         self.screen = self._make_screen()
 
     def _make_screen(self) -> kernels.Screen:

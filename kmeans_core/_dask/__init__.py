@@ -11,6 +11,6 @@ predict   one pass, with centres that stay where they are
 
 from .chunks import read_chunks
 from .engine import fit
-from .predict import Measure, assign
+from .predict import LazyPass, assign
 
-__all__ = ["Measure", "assign", "fit", "read_chunks"]
+__all__ = ["LazyPass", "assign", "fit", "read_chunks"]

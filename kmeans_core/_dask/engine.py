@@ -21,7 +21,7 @@ from .._data.draws import Random, RandomDraws, draw_ranks
 from .._data.metrics import NO_DIRECTION, Metric, metric_of
 from .._data.options import Options, refuse
 from .._data.rules import N_CLUSTERS, ParameterError
-from .._data.types import Array, Doubles, Indices
+from .._data.types import Array, Count, Doubles, Indices
 from .._data.weights import check_heaviest
 from .._methods.fit import (
     best_of_starts,
@@ -34,7 +34,7 @@ from .._methods.fit import (
 from .._methods.parallel_seeding import Ask, Part, draw_by_mass
 from .._methods.seeding import parallel_centers, start_centers
 from .chunks import Reader, read_chunks
-from .predict import Measure, refused_labels
+from .predict import LazyPass, refused_labels
 from .shard import Report, Shard, Step, add_reports
 from .shards import Shards, combined_objective, open_shards
 
@@ -109,7 +109,7 @@ class DaskEngine:
         chunks = self._shards.chunks
         if chunks.shuffled:
             return refused_labels(chunks)
-        return Measure(chunks, self._step.centers, self._options).labels()
+        return LazyPass(chunks, self._step.centers, self._options).labels()
 
     def same_groups(self, result: Clustering, other: Clustering) -> bool:
         question = partial(Shard.label_pairs, centers=result.centers, others=other.centers)
@@ -125,7 +125,7 @@ def _farthest_of(count: int, lists: Sequence[list[FarRow]]) -> list[FarRow]:
     return nsmallest(count, chain.from_iterable(lists), key=lambda far: (-far.cost, far.row))
 
 
-def fit(X: Any, k: int, sample_weight: Any, options: Options) -> Clustering:
+def fit(X: Any, k: Count, sample_weight: Any, options: Options) -> Clustering:
     metric = metric_of(options.metric, options.p)
     _refuse_what_cannot_run(options, metric)
     N_CLUSTERS.check("n_clusters", k)
@@ -184,6 +184,8 @@ def _refuse_what_cannot_run(options: Options, metric: Metric) -> None:
             f"metric={options.metric!r} cannot be fitted on Dask: its centres do not follow from "
             "sums of rows. Use 'euclidean' or 'cosine'."
         )
+    if options.algorithm == "hierarchical":
+        raise ParameterError("algorithm='hierarchical' cannot run on Dask.")
     if options.refine:
         raise ParameterError(f"refine={options.refine!r} cannot run on Dask.")
     refuse("Dask", options.constraints, "the rows must be in one process")

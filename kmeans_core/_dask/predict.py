@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 
 from .._core.data import Data, read_data
-from .._core.predict import all_distances, nearest
+from .._core.predict import all_distances, nearest, nearest_few, nearest_shape
 from .._data.arrays import non_finite
 from .._data.centers import read_centers
 from .._data.metrics import metric_of
@@ -26,7 +26,7 @@ from .shards import combined_objective, open_shards
 _NEAREST = np.dtype([("label", np.int32), ("distance", np.float64)], align=True)
 
 
-class Measure:
+class LazyPass:
     """Lazy Dask arrays, with the chunks of the rows, of what the local functions return."""
 
     def __init__(
@@ -46,8 +46,11 @@ class Measure:
     def labels(self) -> Labels:
         return self._map(nearest, np.empty(0, dtype=np.int32))
 
-    def labels_and_distances(self) -> tuple[Labels, Doubles]:
-        both = self._map(_nearest_with_distances, np.empty(0, dtype=_NEAREST))
+    def labels_and_distances(self, shape: tuple[int, ...]) -> tuple[Labels, Doubles]:
+        """`shape` is that of one row's labels."""
+        layout = {"new_axis": 1, "chunks": (self._chunks.lengths, shape)} if shape else {}
+        task = partial(_nearest_with_distances, shape)
+        both = self._map(task, np.empty((0, *shape), dtype=_NEAREST), **layout)
         return both["label"], both["distance"]
 
     def all_distances(self) -> Array:
@@ -104,18 +107,30 @@ def _measure_chunk(
         raise ValueError(f"In partition {block_id[0]}, counting from its start: {error}") from None
 
 
-def _nearest_with_distances(data: Data, centers: Array, options: Measuring) -> Array:
-    both, distances = np.empty(data.n, dtype=_NEAREST), np.empty(data.n)
-    both["label"] = nearest(data, centers, options, distances=distances)
+def _nearest_with_distances(
+    shape: tuple[int, ...], data: Data, centers: Array, options: Measuring
+) -> Array:
+    both, distances = np.empty((data.n, *shape), dtype=_NEAREST), np.empty((data.n, *shape))
+    find = nearest_few if shape else nearest
+    both["label"] = find(data, centers, options, np.empty(both.shape, np.int32), distances)
     both["distance"] = distances
     return both
 
 
 def assign(
-    X: Any, centers: Any, return_distances: bool, out: Any, options: Measuring
+    X: Any,
+    centers: Any,
+    n_nearest: int | None,
+    return_distances: bool,
+    out: Any,
+    options: Measuring,
 ) -> Labels | tuple[Labels, Doubles]:
     if out is not None:
         raise ParameterError("out cannot be used with Dask input: use dask.array.store.")
     chunks, metric = read_chunks(X), metric_of(options.metric, options.p)
-    measure = Measure(chunks, read_centers(centers, chunks.d, chunks.columns, metric), options)
-    return measure.labels_and_distances() if return_distances else measure.labels()
+    centers = read_centers(centers, chunks.d, chunks.columns, metric)
+    measure, shape = LazyPass(chunks, centers, options), nearest_shape(n_nearest, len(centers))
+    if not (return_distances or shape):
+        return measure.labels()
+    both = measure.labels_and_distances(shape)
+    return both if return_distances else both[0]

@@ -14,7 +14,7 @@ from typing import Any
 from dask.task_spec import Task
 
 # An array from a frame keeps only the frame's tasks, so shuffles are known by the names of their
-# inner tasks, which persist() drops. tests/test_dask.py holds these names against Dask.
+# inner tasks, which persist() drops. tests/on_dask/test_dask.py holds these names against Dask.
 _SHUFFLE_TASK = re.compile(
     r"z?partd-|shuffle-transfer-|hash-join-transfer-|inter-broadcastjoin-"
     r"|group-(stage-\d+-)?(task|simple)shuffle-"

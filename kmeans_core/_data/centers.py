@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Protocol
 
 import numpy as np
 
-from .arrays import is_ready, non_finite, read_table, widened
+from .arrays import is_a, is_dask, is_ready, non_finite, read_table, widened
 from .columns import in_order_of
 from .metrics import Metric
 from .types import Array
@@ -23,13 +24,22 @@ class Shape(Protocol):
     def columns(self) -> Any: ...
 
 
+def _as_frame(centers: Any) -> Any:
+    """A Dask frame, and a list of a frame's rows, have the names of their columns too."""
+    if is_dask(centers):
+        return centers.compute()
+    if isinstance(centers, (list, tuple)) and centers and is_a(centers[0], "pandas", "Series"):
+        return sys.modules["pandas"].DataFrame(list(centers))
+    return centers
+
+
 def read_centers(
     centers: Any, d: int | None, columns: Any, metric: Metric, name: str = "centers"
 ) -> Array:
     """Centres for rows of d columns. If both are frames, their columns are matched by name."""
     array: Array = centers
     if not is_ready(centers):
-        array, own_columns = read_table(centers, name)
+        array, own_columns = read_table(_as_frame(centers), name)
         array = widened(array)
         if columns is not None and own_columns is not None:
             array = array[:, in_order_of(list(columns), own_columns, name)]

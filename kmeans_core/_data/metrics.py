@@ -17,7 +17,7 @@ import numpy as np
 from .rules import ParameterError
 from .types import Array, Doubles, Indices
 
-Measure = Callable[["Doubles | None", "Doubles | None"], float]
+TotalCost = Callable[["Doubles | None", "Doubles | None"], float]
 """From weights and an array for each row's reference cost, to the weighted total of those."""
 
 
@@ -30,6 +30,7 @@ class Metric:
 
     unit_rows: ClassVar[bool] = False  # rows and centres are scaled to length 1
     cost_factor: ClassVar[float] = 1  # from the reference cost to this metric's
+    zero_row_cost: ClassVar[float] = 1  # of a row that cannot be scaled to length 1, at any centre
 
     @property
     def has_means(self) -> bool:
@@ -45,15 +46,19 @@ class Metric:
         """A distance is this root of a cost."""
         return self.p
 
-    def objective(self, measure: Measure, rows: Any, out: Doubles | None = None) -> float:
+    def objective(self, total_cost: TotalCost, rows: Any, out: Doubles | None = None) -> float:
         """The inertia of `rows`, which have n, weights and zero_rows. Costs go to `out`."""
-        total = measure(rows.weights, out)
+        total = total_cost(rows.weights, out)
         if out is not None:
             self.to_costs(out, rows.zero_rows)
         return total * self.cost_factor
 
     def to_costs(self, reference_costs: Doubles, zero_rows: Indices | None = None) -> None:
         """Convert in place."""
+        if self.cost_factor != 1:
+            reference_costs *= self.cost_factor
+        if zero_rows is not None:
+            reference_costs[zero_rows] = self.zero_row_cost
 
     def to_distances(self, costs: Doubles) -> None:
         """Convert in place. For a root other than 1 or 2, the last bit varies with the CPU."""
@@ -83,9 +88,9 @@ class Largest(Metric):
     def root(self) -> float:
         return 1
 
-    def objective(self, measure: Measure, rows: Any, out: Doubles | None = None) -> float:
+    def objective(self, total_cost: TotalCost, rows: Any, out: Doubles | None = None) -> float:
         costs = np.empty(rows.n) if out is None else out
-        measure(None, costs)
+        total_cost(None, costs)
         return float(costs.max(initial=0, where=rows.weights is None or rows.weights > 0))
 
     def combined(self, objectives: Sequence[float]) -> float:
@@ -106,18 +111,13 @@ class Cosine(Metric):
     def root(self) -> float:
         return 1
 
-    def objective(self, measure: Measure, rows: Any, out: Doubles | None = None) -> float:
-        total = super().objective(measure, rows, out)
+    def objective(self, total_cost: TotalCost, rows: Any, out: Doubles | None = None) -> float:
+        total = super().objective(total_cost, rows, out)
         if (zeros := rows.zero_rows) is None:
             return total
-        # A zero row's reference cost is 1 already, so it gets back what the factor took.
+        # A zero row's reference cost is 1, which the factor has scaled too.
         weight = len(zeros) if rows.weights is None else rows.weights[zeros].sum()
-        return float(total + weight * (1 - self.cost_factor))
-
-    def to_costs(self, reference_costs: Doubles, zero_rows: Indices | None = None) -> None:
-        reference_costs *= self.cost_factor
-        if zero_rows is not None:
-            reference_costs[zero_rows] = 1
+        return float(total + weight * (self.zero_row_cost - self.cost_factor))
 
     def is_center(self, points: Array) -> Any:
         return points.any(axis=-1)
@@ -134,6 +134,7 @@ class Cosine(Metric):
 NO_DIRECTION = "metric='cosine' needs a row of positive weight that is not all zero."
 EUCLIDEAN = Metric("euclidean", 2.0)
 _NAMED = {each.name: each for each in (EUCLIDEAN, Metric("manhattan", 1.0), Cosine("cosine", 2.0))}
+NAMES_WITH_MEANS = tuple(name for name, metric in _NAMED.items() if metric.has_means)
 
 
 @lru_cache(maxsize=32)

@@ -34,7 +34,7 @@ Init: TypeAlias = "InitName | Table | Callable[..., Any]"
 Sizes: TypeAlias = "float | Sequence[float] | Array"
 StopRule: TypeAlias = Literal["shift", "objective"]
 EmptyRule: TypeAlias = Literal["relocate", "keep"]
-Algorithm: TypeAlias = Literal["lloyd", "elkan"]
+Algorithm: TypeAlias = Literal["lloyd", "elkan", "hierarchical"]
 
 _SEED = integer(0, 2**32 - 1)
 NAMED_INITS = one_of(*get_args(InitName))
@@ -214,7 +214,9 @@ class FullFitting(Fitting, Limiting):
     )
     copy_x: bool = option(True, FLAG, "Accepted and unused: the input is never changed.")
     algorithm: Algorithm = option(
-        "lloyd", Algorithm, "Accepted and unused: both give the same answer."
+        "lloyd",
+        Algorithm,
+        "hierarchical is the quick way to many centres; elkan is lloyd.",
     )
 
     @property
@@ -226,6 +228,11 @@ class FullFitting(Fitting, Limiting):
         super().check_pairs()
         if self.max_samples is not None:
             refuse("max_samples", self.limits, "limits count all the rows")
+        if self.algorithm == "hierarchical":
+            others = [f"metric={self.metric!r}"] * (not metric_of(self.metric, self.p).has_means)
+            refuse(
+                "algorithm='hierarchical'", self.constraints + others, "its centres are free means"
+            )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

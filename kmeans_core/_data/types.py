@@ -7,6 +7,7 @@ import numpy as np
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Doubles: TypeAlias = "np.ndarray[Any, np.dtype[np.float64]]"
 Labels: TypeAlias = "np.ndarray[Any, np.dtype[np.int32]]"
+Count: TypeAlias = "int | np.integer[Any]"
 Indices: TypeAlias = "np.ndarray[Any, np.dtype[np.intp]]"
 
 

@@ -19,11 +19,11 @@ from .._data.metrics import metric_of
 from .._data.options import Iterating, Measuring, Options, explained, options_of, parse
 from .._data.rules import AMOUNT, COUNT, Rule, one_of
 from .._data.scaling import Scaling
-from .._data.types import Array, Doubles, Labels
+from .._data.types import Array, Count, Doubles, Labels
 from .sklearn_base import NotFittedError, Parent
 
 if TYPE_CHECKING:
-    from .._dask import Measure
+    from .._dask import LazyPass
 
 M = TypeVar("M", bound="Model")
 
@@ -64,7 +64,7 @@ class Model(Parent, Iterating):
     derived from the centres and kept, so they may be replaced or changed in place.
     """
 
-    n_clusters: int
+    n_clusters: Count
 
     cluster_centers_: Array
     labels_: Labels
@@ -149,7 +149,7 @@ class Model(Parent, Iterating):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "cluster_centers_")
 
-    def _measure(self) -> tuple[Array, Measuring]:
+    def _centers_and_options(self) -> tuple[Array, Measuring]:
         """The centres as they are now, and the options to measure rows against them with."""
         if not hasattr(self, "cluster_centers_"):
             raise NotFittedError(
@@ -161,23 +161,27 @@ class Model(Parent, Iterating):
         return read_centers(self.cluster_centers_, None, names, metric, "cluster_centers_"), options
 
     def _read(self, X: Any, sample_weight: Any = None) -> tuple[Data, Array, Measuring]:
-        """New rows, checked against those of the fit, with what `_measure` returns."""
-        centers, options = self._measure()
-        read = read_data if self.scaling_ is None else partial(read_scaled, Scaling(*self.scaling_))
-        data = read(X, options, sample_weight)
-        self._check_columns(data.columns, data.d, centers.shape[1])
+        """New rows, checked against those of the fit, with what `_centers_and_options` returns."""
+        centers, options = self._centers_and_options()
+        if self.scaling_ is None:
+            data = read_data(X, options, sample_weight)
+        else:
+            data = read_scaled(Scaling(*self.scaling_), centers.shape[1], X, options, sample_weight)
+        self._check_columns(data.columns, data.rows.d, centers.shape[1])
         return data, centers, options
 
-    def _on_dask(self, X: Any) -> Measure:
+    def _on_dask(self, X: Any) -> LazyPass:
         """What `_read` is to rows in this process."""
-        from .._dask import Measure, read_chunks
+        from .._dask import LazyPass, read_chunks
 
-        centers, options = self._measure()
+        centers, options = self._centers_and_options()
         chunks = read_chunks(X)
         self._check_columns(chunks.columns, chunks.d, centers.shape[1])
         if (units := self._units) is None:
-            return Measure(chunks, centers, options)
-        return Measure(chunks.in_float64(), centers, options, partial(read_scaled, units))
+            return LazyPass(chunks, centers, options)
+        return LazyPass(
+            chunks.in_float64(), centers, options, partial(read_scaled, units, chunks.d)
+        )
 
     def _check_columns(self, columns: Any, d: int, fitted_d: int) -> None:
         fitted = getattr(self, "feature_names_in_", None)

@@ -10,6 +10,7 @@ from .._data.arrays import is_dask
 from .._data.columns import feature_names
 from .._data.options import FullFitting, Options, option
 from .._data.rules import N_CLUSTERS
+from .._data.types import Count
 from .._methods.fit import fit
 from .base import Model, estimator
 
@@ -23,7 +24,7 @@ class KMeans(Model, FullFitting):
     [[0.0, 1.0], [9.0, 2.0]]
     """
 
-    n_clusters: int = option(8, N_CLUSTERS, "The number of centres.")
+    n_clusters: Count = option(8, N_CLUSTERS, "The number of centres.")
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X; those of a Dask collection on its workers. `y` is ignored."""

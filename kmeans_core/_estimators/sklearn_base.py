@@ -6,6 +6,8 @@ from importlib.util import find_spec
 from inspect import signature
 from typing import TYPE_CHECKING, Any, Self
 
+from .._data.metrics import NAMES_WITH_MEANS
+
 __all__ = ["NotFittedError", "Parent"]
 
 if not TYPE_CHECKING and find_spec("sklearn"):
@@ -20,7 +22,7 @@ if not TYPE_CHECKING and find_spec("sklearn"):
     class Parent(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
         def __sklearn_tags__(self) -> Any:
             tags = super().__sklearn_tags__()
-            tags.input_tags.sparse = self.metric in ("euclidean", "cosine")
+            tags.input_tags.sparse = self.metric in NAMES_WITH_MEANS
             tags.transformer_tags.preserves_dtype = ["float64", "float32"]
             return tags
 
@@ -42,6 +44,11 @@ else:
                 raise ValueError(f"Invalid parameter {min(unknown)!r} for {type(self).__name__}.")
             vars(self).update(params)
             return self
+
+        if TYPE_CHECKING:  # these come with scikit-learn
+
+            def set_output(self, *, transform: str | None = None) -> Self: ...
+            def get_feature_names_out(self, input_features: Any = None) -> Any: ...
 
         def __repr__(self) -> str:
             defaults = signature(type(self)).parameters

@@ -23,7 +23,7 @@ from .base import Model
 FORMAT, VERSION = "kmeans-core model", 2
 # A model without these options is written in format 1, which every release opens.
 _SINCE_FORMAT_2 = ("size_min", "size_max", "balanced", "fixed")
-_KINDS = ("KMeans", "MiniBatchKMeans", "ISODATA")
+_KINDS = ("KMeans", "MiniBatchKMeans", "BisectingKMeans", "ISODATA")
 # What zipfile, NumPy, json and the model's own checks raise for bytes that are no model.
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, TypeError,
@@ -32,7 +32,7 @@ _DAMAGE = (
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    arrays = {"centers": model._measure()[0]}
+    arrays = {"centers": model._centers_and_options()[0]}
     if model.scaling_ is not None:
         arrays["mean"], arrays["scale"] = (np.asarray(a, np.float64) for a in model.scaling_)
     options = {name: getattr(model, name) for name in model._parameters}

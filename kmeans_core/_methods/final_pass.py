@@ -1,4 +1,4 @@
-"""After mini-batches: label all the rows, and find what the batches have missed."""
+"""After a method that sees only some pairs: label all the rows, and find what it has missed."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from .._core.data import Data
 from .._core.predict import label_rows
+from .._core.reporting import warn
 from .._data.options import Options
 from .._data.types import Array, Indices
-from .fit import warn_of_empty
 
 
 class FinalPass:
@@ -59,3 +59,9 @@ def use_every_cluster(data: Data, final: FinalPass, options: Options) -> FinalPa
     if len(final.empty):
         warn_of_empty(len(final.centers), len(final.empty))
     return final
+
+
+def warn_of_empty(k: int, n_empty: int, cause: str = "") -> None:
+    found = k - n_empty
+    cause = cause or f"Due to duplicate points, X has only {found} distinct rows with weight."
+    warn(f"Number of distinct clusters ({found}) found smaller than n_clusters ({k}). {cause}")

@@ -9,23 +9,25 @@ from functools import partial
 import numpy as np
 
 from .._core.data import Data
-from .._core.engine import Engine
+from .._core.engine import Engine, LocalEngine
 from .._core.lloyd import lloyd, unwatched
 from .._core.predict import label_rows
 from .._core.reporting import warn
 from .._core.results import Clustering
 from .._data.centers import read_fixed
 from .._data.draws import Random, RandomDraws, draw_ranks
-from .._data.options import Options
+from .._data.options import Options, refuse
 from .._data.rules import N_CLUSTERS, ParameterError
-from .._data.types import Array
+from .._data.types import Array, Count
+from .final_pass import warn_of_empty
+from .hierarchical import descend, suits_short_lists, with_exact_labels
 from .limits import engine_for
 from .refine import refine
 from .seeding import LocalSeeds, start_centers
 from .used_columns import narrow
 
 
-def check_n_clusters(k: int, n: int) -> None:
+def check_n_clusters(k: Count, n: int) -> None:
     N_CLUSTERS.check("n_clusters", k)
     if n < k:
         raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
@@ -44,20 +46,25 @@ def count_starts(options: Options, auto: int = 10) -> int:
     return 1
 
 
-def fit(data: Data, k: int, options: Options) -> Clustering:
+def fit(data: Data, k: Count, options: Options) -> Clustering:
     check_n_clusters(k, data.n)
+    k = int(k)
     if options.fixed is not None:
         options = replace(options, fixed=read_fixed(options.fixed, k, data, data.metric))
+    if options.algorithm == "hierarchical":
+        refuse("algorithm='hierarchical'", ["Sparse X"] * data.rows.sparse, "it needs dense rows")
     with data.explaining():
         narrowed = narrow(data, options)
         if narrowed is None:
-            return _fit_rows(data, int(k), options)
-        return narrowed.widen(_fit_rows(narrowed.data, int(k), narrowed.options(options)))
+            return _fit_rows(data, k, options)
+        return narrowed.widen(_fit_rows(narrowed.data, k, narrowed.options(options)))
 
 
 def _fit_rows(data: Data, k: int, options: Options) -> Clustering:
     with RandomDraws(options.random_state) as random:
         sample = draw_sample(data, k, options, random)
+        if options.algorithm == "hierarchical" and suits_short_lists(sample, k):
+            return with_exact_labels(data, _best_descent(sample, k, options, random), options)
         engine = engine_for(sample, k, options)
         start = partial(start_centers, LocalSeeds(engine), k, options, random)
         plain, n_empty = best_of_starts(engine, k, options, start, _same_groups)
@@ -73,6 +80,20 @@ def _fit_rows(data: Data, k: int, options: Options) -> Clustering:
         result = min((_for_all_rows(data, fit, options) for fit in fits), key=lambda f: f.inertia)
     warn_if_empty(plain, n_empty, options)
     return result
+
+
+def _best_descent(data: Data, k: int, options: Options, random: Random) -> Clustering:
+    best = None
+    for _ in range(count_starts(options)):
+        start = None
+        if options.start != "k-means++":
+            start = start_centers(LocalSeeds(LocalEngine(data, k, options)), k, options, random)
+        found = descend(data, k, start, options, random)
+        best = found if best is None or found.inertia < best.inertia else best
+        if found.stop_reason == "callback":
+            return replace(best, stop_reason="callback")
+    assert best is not None
+    return best
 
 
 def _for_all_rows(data: Data, of_sample: Clustering, options: Options) -> Clustering:
@@ -147,12 +168,6 @@ def warn_if_empty(result: Clustering, n_empty: int, options: Options) -> None:
         if options.limits and not cause:
             cause = f"X has too few distinct rows, or {options.limits[0]} leaves them none."
         warn_of_empty(len(result.centers), n_empty, cause)
-
-
-def warn_of_empty(k: int, n_empty: int, cause: str = "") -> None:
-    found = k - n_empty
-    cause = cause or f"Due to duplicate points, X has only {found} distinct rows with weight."
-    warn(f"Number of distinct clusters ({found}) found smaller than n_clusters ({k}). {cause}")
 
 
 def _same_groups(result: Clustering, other: Clustering) -> bool:

@@ -25,9 +25,12 @@ from .._data.options import Options
 from .._data.types import Array, Doubles
 from .final_pass import FinalPass, use_every_cluster
 from .fit import check_n_clusters, count_starts, draw_sample
+from .hierarchical import descend, suits_short_lists
 from .refine import refine
 from .running_means import Batch, Batching, RunningMeans, draw_batch
 from .seeding import LocalSeeds, start_centers
+
+_ROWS_PER_CENTER = 48
 
 
 def _population(data: Data) -> int | Doubles:
@@ -71,6 +74,24 @@ def _start(
     return min(seedings, key=lambda centers: label_rows(judge, centers, options).inertia())
 
 
+def _start_of_many(
+    data: Data, k: int, options: Options, batching: Batching, random: Random
+) -> tuple[Array, Doubles] | None:
+    """Centres from rounds on short lists, and the rows behind each; None if those do not suit.
+
+    A few batches hold too few rows to seed many centres well, and steps never make that good.
+    """
+    size = batching.init_size or max(_ROWS_PER_CENTER * k, 3 * batching.batch_size)
+    if options.start != "k-means++" or count_starts(options) > 1 or not suits_short_lists(data, k):
+        return None
+    sample = _sample(data, size, random)
+    if not suits_short_lists(sample, k):
+        return None
+    brief = Options(metric=options.metric, n_threads=options.n_threads, verbose=options.verbose)
+    found = descend(sample, k, None, brief, random)
+    return found.centers, np.bincount(found.labels, minlength=k).astype(np.float64)
+
+
 def _step_size(data: Data, k: int, options: Options, batching: Batching) -> int:
     """The rows in a step: one batch, unless so few would make steps slow or biased."""
     least = 0
@@ -106,8 +127,15 @@ class _Training(NamedTuple):
 
 
 def _train(
-    data: Data, start: Array, size: int, options: Options, batching: Batching, random: Random
+    data: Data,
+    start: Array,
+    seen: Doubles,
+    size: int,
+    options: Options,
+    batching: Batching,
+    random: Random,
 ) -> _Training:
+    """`seen` counts the rows that each starting centre stands for."""
     n, k = data.n, len(start)
     prepared = Prepared(data, k, options, one_pass=True)
     exact = prepared.exact()
@@ -115,10 +143,12 @@ def _train(
     costs, population = np.empty(size), _population(data)
     to_inertia = (n if isinstance(population, int) else float(population[-1])) / size
     to_inertia *= data.metric.cost_factor
-    # A seed that is a row counts as one, so that a rare far row keeps its centre.
-    means = RunningMeans(
-        start, np.full(k, options.start not in ("function", "centers")), options, batching
-    )
+    head_start = 0
+    if seen.sum() > k:
+        # The rounds have put each centre where it gains most, however few its rows.
+        batching = replace(batching, reassignment_ratio=0)
+        head_start = 3 * int(seen.sum()) // size  # the steps after which so many rows count
+    means = RunningMeans(start, seen, options, batching)
     plateau = _Plateau(size / n, options.tol if options.stop == "objective" else 0)
     patience = math.inf if batching.max_no_improvement is None else batching.max_no_improvement
     patience *= batching.batch_size / size
@@ -141,7 +171,7 @@ def _train(
             break
         # Batch t weighs as t^2. With equal weights, rows that early centres mislabelled would
         # hold the means back for ever.
-        fading = (step + 1) / (step + 2)
+        fading = (head_start + step + 1) / (head_start + step + 2)
         means.counts *= fading * fading
         means.add(Batch(data.rows.take(batch), None, search.labels, costs), prepared.team, random)
         n_steps += 1
@@ -174,14 +204,18 @@ def _fit(
     data: Data, k: int, options: Options, batching: Batching, random: Random
 ) -> tuple[Clustering, int, Doubles]:
     sample = draw_sample(data, k, options, random)
-    start = _start(sample, k, options, batching, random, count_starts(options, auto=3))
+    start, seen = _start_of_many(sample, k, options, batching, random) or (
+        _start(sample, k, options, batching, random, count_starts(options, auto=3)),
+        # A seed that is a row counts as one, so that a rare far row keeps its centre.
+        np.full(k, float(options.start not in ("function", "centers"))),
+    )
     size = _step_size(sample, k, options, batching)
     whole = size == sample.n
     if whole:  # every batch is all the rows
         result = lloyd(LocalEngine(sample, k, options), start, options)
         training = _Training(result.centers, result.n_iter, result.stop_reason, result.history)
     else:
-        training = _train(sample, start, size, options, batching, random)
+        training = _train(sample, start, seen, size, options, batching, random)
     epochs = -(-training.n_steps * size // sample.n)
     final = FinalPass(data, training.centers, options)
     if training.stop_reason != "callback":

@@ -23,6 +23,7 @@ from .._core.results import Clustering, StopReason, snapshot
 from .._data.draws import Random
 from .._data.options import Options
 from .._data.types import Array, Doubles
+from .hierarchical import descend, suits_short_lists
 from .optimal import is_solvable, optimal_centers
 
 # The halves of a split cluster start this share of the way to one of its rows, and get this many
@@ -54,6 +55,9 @@ def refine(engine: LocalEngine, plain: Clustering, options: Options, random: Ran
     for _ in steps(
         range(options.refine if k > max(1, engine.n_fixed) else 0), "Refining", options.verbose
     ):
+        if not options.constraints and suits_short_lists(engine.data, k):
+            with search.trial():
+                search.attempt(_descend(engine, search.best, options, random))
         _move_centers(search, plain.n_iter, patience, random)
         if passes and not search.is_over:
             with search.trial():
@@ -111,6 +115,12 @@ class _Search:
         return replace(
             self.best, stop_reason="callback" if self._stopped else reason, history=history
         )
+
+
+def _descend(engine: LocalEngine, start: Clustering, options: Options, random: Random) -> Array:
+    engine.release()  # the lists and their codes take the room
+    patient = Options(metric=options.metric, n_threads=options.n_threads, refine=True)
+    return descend(engine.data, len(start.centers), start.centers, patient, random).centers
 
 
 def _local_passes(engine: LocalEngine, k: int) -> float:

@@ -9,7 +9,6 @@ import numpy as np
 
 from .._core.backend import kernels
 from .._core.data import Data, read_data
-from .._core.plan import plan_for
 from .._core.predict import label_rows
 from .._core.prepared import team_for
 from .._data.draws import Random
@@ -85,7 +84,7 @@ class RunningMeans:
     def label_and_add(self, data: Data, random: Random) -> None:
         assignment, costs = label_rows(data, self.centers, self._options), np.empty(data.n)
         assignment.inertia(costs)
-        team = team_for(data, plan_for(data, len(self.centers)), self._options)
+        team = team_for(data, len(self.centers), self._options)
         self.add(Batch(data.rows, data.training_weights(), assignment.labels, costs), team, random)
 
     def centers_as(self, dtype: np.dtype[Any]) -> Array:

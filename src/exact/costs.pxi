@@ -12,6 +12,7 @@ ctypedef struct Batch:
     int center
     double* out
     double* scratch
+    bint scattered    # the rows are not yet in cache, nor in sequence
 
 
 @cython.final
@@ -168,10 +169,12 @@ cdef class ExactCosts:
         return cost_to_distance(cost, self.p) if VANISHED < cost < INFINITY else 0
 
     cdef void measure(self, Py_ssize_t first, const int* offsets, int count, const int* labels,
-                      int j, double* out, int thread) noexcept nogil:
+                      int j, double* out, int thread, bint cached=False) noexcept nogil:
         """cost() for many rows: at `offsets` from `first`, or in sequence if that is NULL; each
-        at its centre in `labels`, or at centre j if that is NULL."""
-        cdef Batch batch = Batch(first, offsets, count, labels, j, out, self.scratch_of(thread))
+        at its centre in `labels`, or at centre j if that is NULL.
+        `cached` rows need no prefetch."""
+        cdef Batch batch = Batch(first, offsets, count, labels, j, out, self.scratch_of(thread),
+                                 offsets != NULL and not cached)
         cdef int m
         if self.lengths:
             for m in range(count):
@@ -204,11 +207,12 @@ cdef class ExactCosts:
         cdef Py_ssize_t i, width = self.width
         cdef int m, ahead = rows_in_flight(&table)
         table.d = d
-        if batch.offsets:
+        if batch.scattered:
             for m in range(min(ahead, batch.count)):
                 prefetch_row(&table, batch.first + batch.offsets[m])
         for m in range(batch.count):
-            if batch.offsets and m + ahead < batch.count:
+            if batch.scattered and m + ahead < batch.count and (
+                    batch.offsets[m + ahead] != batch.offsets[m + ahead - 1]):
                 prefetch_row(&table, batch.first + batch.offsets[m + ahead])
             i = batch.first + (batch.offsets[m] if batch.offsets else m)
             batch.out[m] = reference_cost(

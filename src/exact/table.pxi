@@ -211,7 +211,7 @@ cdef inline Row fetch(const Table* table, Py_ssize_t i, double* scratch) noexcep
 
 
 cdef inline bint is_plain(const Table* table, Kind kind) noexcept nogil:
-    return table.kind == kind and table.last_direct and not (table.subset or table.factors)
+    return table.kind == kind and table.last_direct and not table.factors
 
 
 cdef inline Table as_plain(const Table* table, Kind kind) noexcept nogil:
@@ -219,7 +219,7 @@ cdef inline Table as_plain(const Table* table, Kind kind) noexcept nogil:
     cdef Table plain = table[0]
     plain.kind = kind
     plain.item_size = 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 2 if kind < UINT8 else 1
-    plain.subset, plain.factors, plain.starts, plain.plain = NULL, NULL, NULL, True
+    plain.factors, plain.starts, plain.plain = NULL, NULL, True
     return plain
 
 

@@ -5,6 +5,7 @@
 cdef enum:
     AXIS_ROUNDS = 3
     CUT_PLACES = 64
+    AXIS_SAMPLE = 96
 
 ctypedef struct Cloud:
     # One cluster's rows.
@@ -14,11 +15,12 @@ ctypedef struct Cloud:
     const double* center
 
 
-def bisect(ExactCosts exact, labels, weights, clusters):
+def bisect(ExactCosts exact, labels, weights, clusters, sides=None):
     """Cut each of these clusters, about the present centres.
 
     Returns, for each, the means of its two halves and the fall in the sum of squares. That is
-    zero for a cluster that cannot be cut.
+    zero for a cluster that cannot be cut. With `sides`, each of their rows gets the number of its
+    half there, and a large cluster's axis comes from a sample of its rows.
     """
     cdef Bisector job = Bisector()
     cdef Arena memory = Arena()
@@ -28,6 +30,7 @@ def bisect(ExactCosts exact, labels, weights, clusters):
     job.exact, job.weights = exact, doubles_in(weights, n, True)
     job.clusters = indices_in(clusters, count)
     job.halves, job.gains = doubles_out(halves, 2 * count * d), doubles_out(gains, count)
+    job.sides = ints_out(sides, n) if sides is not None else NULL
     for place in range(count):
         wanted[job.clusters[place]] = True
     job.members = group_rows(exact.team, ints_in(labels, n), job.weights, n, exact.k, wanted)
@@ -48,41 +51,39 @@ cdef class Bisector:
     cdef double* scratch
     cdef double* halves
     cdef double* gains
+    cdef int* sides
 
     cdef inline double weight(self, Py_ssize_t i) noexcept nogil:
         return self.weights[i] if self.weights else 1
 
     cdef void halve(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t j = self.clusters[task], d = self.exact.d, m, column, far = 0
+        cdef Py_ssize_t j = self.clusters[task], d = self.exact.d, m, column
         cdef Py_ssize_t start = self.members.starts[j]
         cdef Cloud members = Cloud(self.members.rows + start, self.along + start,
                                    self.members.size(j), self.exact.center(j))
         cdef double* axis = self.scratch + 2 * thread * scratch_size(d)
         cdef double* scratch = axis + scratch_size(d)
         cdef double* half = self.halves + 2 * task * d
-        cdef double cost, largest = 0, cut, apart = 0
+        cdef double cut, apart = 0
         cdef double side_weights[2]
-        cdef int side, _round
+        cdef Py_ssize_t sample[AXIS_SAMPLE]
+        cdef int side
+        cdef bint sampled = self.sides and members.count > AXIS_SAMPLE
         self.gains[task] = 0
         for column in range(d):
             half[column] = half[d + column] = members.center[column]
-        for m in range(members.count):
-            cost = self.exact.cost(members.rows[m], j, thread)
-            if cost > largest:
-                largest, far = cost, m
-        if largest == 0 or members.count < 2:
+        for m in range(AXIS_SAMPLE if sampled else 0):
+            sample[m] = members.rows[spread_row(m, AXIS_SAMPLE, members.count)]
+        if not (sampled and self.find_axis(
+                Cloud(&sample[0], members.along, AXIS_SAMPLE, members.center), j, axis, thread)
+                or self.find_axis(members, j, axis, thread)):
             return
-        # Power iterations, from the farthest row.
-        members.along[far] = 1
-        self.combine(
-            Cloud(members.rows + far, members.along + far, 1, members.center), axis, scratch)
-        for _round in range(AXIS_ROUNDS):
-            self.project(members, axis, scratch)
-            self.combine(members, axis, scratch)
         self.project(members, axis, scratch)
         cut = self.best_cut(members)
         for m in range(members.count):
             members.along[m] = members.along[m] > cut
+            if self.sides:
+                self.sides[members.rows[m]] = members.along[m] == 0
         for side in range(2):
             side_weights[side] = self.combine(members, axis, scratch)
             if side_weights[side] == 0:
@@ -94,6 +95,27 @@ cdef class Bisector:
         for column in range(d):
             apart += (half[column] - half[d + column]) * (half[column] - half[d + column])
         self.gains[task] = apart / (1 / side_weights[0] + 1 / side_weights[1])
+
+    cdef bint find_axis(self, Cloud members, Py_ssize_t j, double* axis, int thread) noexcept nogil:
+        """Power iterations, from the farthest row. False if the rows are all on the centre."""
+        cdef double* scratch = axis + scratch_size(self.exact.d)
+        cdef double cost, largest = 0
+        cdef Py_ssize_t m, far = 0
+        cdef int _round
+        for m in range(members.count):
+            prefetch_row(self.exact.table, members.rows[min(m + 4, members.count - 1)])
+            cost = self.exact.cost(members.rows[m], j, thread)
+            if cost > largest:
+                largest, far = cost, m
+        if largest == 0 or members.count < 2:
+            return False
+        members.along[far] = 1
+        self.combine(
+            Cloud(members.rows + far, members.along + far, 1, members.center), axis, scratch)
+        for _round in range(AXIS_ROUNDS):
+            self.project(members, axis, scratch)
+            self.combine(members, axis, scratch)
+        return True
 
     cdef double combine(self, Cloud members, double* out, double* scratch) noexcept nogil:
         """The mean of the rows' offsets from the centre, each times its `along`.
@@ -109,6 +131,8 @@ cdef class Bisector:
         for m in range(members.count):
             factor = members.along[m] * self.weight(members.rows[m])
             signed_total, total = signed_total + factor, total + fabs(factor)
+            if factor == 0:
+                continue
             if table.starts:
                 sparse = fetch_sparse(table, members.rows[m])
                 for s in range(sparse.count):

@@ -22,6 +22,23 @@ cdef inline void enter(Contest* contest, const Tile* t, int lane, int center) no
     contest.count = e + 1
 
 
+cdef inline int list_passing(const vf* keys, int first, int stop, const vf* ceiling,
+                             uint32_t wanted, int* places, uint32_t* masks) noexcept nogil:
+    """Of up to PLACES centres, list those with a wanted lane whose key is not above its ceiling.
+
+    Few keys pass, at random: so there is no branch.
+    """
+    cdef uint32_t lanes
+    cdef int place, v, found = 0
+    for place in range(first, min(first + PLACES, stop)):
+        lanes = 0
+        for v in range(VECTORS):
+            lanes |= at_most(keys[place * VECTORS + v], ceiling[v]) << (v * LANES)
+        places[found], masks[found] = place, lanes & wanted
+        found += (lanes & wanted) != 0
+    return found
+
+
 cdef class Screen:
     """The contract of a screen. This one rules out nothing.
 
@@ -259,19 +276,11 @@ cdef class Screen:
         """Measure the rows in `close` at every centre whose key is not above their ceiling."""
         cdef int places[PLACES]
         cdef uint32_t masks[PLACES]
-        cdef const vf* keys = t.keys
         cdef uint32_t lanes
-        cdef int batch, place, v, found, f
+        cdef int batch, f
         for batch in range(pieces(count, PLACES)):
-            # Few keys pass, at random: so list them without a branch.
-            found = 0
-            for place in range(batch * PLACES, min(batch * PLACES + PLACES, count)):
-                lanes = 0
-                for v in range(VECTORS):
-                    lanes |= at_most(keys[place * VECTORS + v], ceiling[v]) << (v * LANES)
-                places[found], masks[found] = place, lanes & close
-                found += (lanes & close) != 0
-            for f in range(found):
+            for f in range(list_passing(
+                    t.keys, batch * PLACES, count, ceiling, close, places, masks)):
                 if contest.count > ENTRIES - TILE:
                     self.settle(t, contest)
                 lanes = masks[f]

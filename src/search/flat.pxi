@@ -13,12 +13,13 @@ cdef class Search:
     cdef double passes, share    # expected: passes to come, and the share of keys in each
     cdef int* distinct           # the centres that equal no earlier one
     cdef int n_distinct
+    cdef Layout layout           # in which a sweep of all the rows keeps their codes
     cdef bint fresh    # nothing is known from an earlier pass
 
     def __init__(self, Screen screen, ExactCosts exact, labels):
         """`labels` is the array to write to."""
         self.memory, self.team, self.screen, self.exact = Arena(), screen.team, screen, exact
-        self.n, self.passes, self.share = exact.rows.n, 1, 1
+        self.n, self.passes, self.share, self.layout = exact.rows.n, 1, 1, BY_TILE
         self.labels, self.label_of = labels, ints_out(labels, self.n_labels())
 
     cdef Py_ssize_t n_labels(self) noexcept:
@@ -90,7 +91,7 @@ cdef class Search:
 
     cdef int sweep(self, Py_ssize_t k) except -1:
         self.plan_blocks(TUNING.flat_block)
-        self.screen.begin_pass(BY_TILE)
+        self.screen.begin_pass(self.layout)
         self.team.run(self, <Task>Search.label_block, pieces(self.n, self.block),
                       self.n * self.row_cycles())
         self.screen.end_pass()
@@ -102,6 +103,9 @@ cdef class Search:
         while first < stop:
             t = self.screen.open(first, thread)
             self.screen.load(t, IN_ORDER, min(self.n - first, 4 * TILE))
-            self.screen.judge(t, self.distinct, self.n_distinct, NULL)
-            memcpy(self.label_of + first, t.labels, 4 * t.count)
+            self.label_tile(t)
             first += TILE
+
+    cdef void label_tile(self, Tile* t) noexcept nogil:
+        self.screen.judge(t, self.distinct, self.n_distinct, NULL)
+        memcpy(self.label_of + t.first, t.labels, 4 * t.count)

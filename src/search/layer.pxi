@@ -2,6 +2,7 @@
 
 include "search/flat.pxi"
 include "search/few_rows.pxi"
+include "search/nearest_few.pxi"
 include "search/batch.pxi"
 include "search/neighborhoods.pxi"
 include "search/bounds.pxi"

@@ -141,6 +141,8 @@ cdef class Sums:
     cdef Py_ssize_t* moved  # by task
     cdef Py_ssize_t expected_moves
     cdef const int* labels
+    cdef readonly cnp.ndarray masses    # by cluster, as of its last mean: see write_mean
+    cdef double* mass_of
     cdef Results out
     cdef bint blank, unit
 
@@ -167,6 +169,8 @@ cdef class Sums:
         self.collapsed = <bint*>self.memory.zeros("collapsed", k * sizeof(bint))
         self.scratch = <double*>self.memory.allocate("scratch", 8 * threads * scratch_size(self.d))
         self.moved = <Py_ssize_t*>self.memory.allocate("moved", 8 * self.stripes * self.shares)
+        self.masses = zero_array(k, cnp.NPY_DOUBLE)
+        self.mass_of = doubles_out(self.masses, k)
         self.counted_array = new_array(self.n, cnp.NPY_INT32)
         self.counted = ints_out(self.counted_array, self.n)
         self.team.run(self, <Task>Sums.forget_rows, self.stripes, self.n)
@@ -395,7 +399,7 @@ cdef class Sums:
                 for s in range(self.stripes):
                     self.tally_of(s, j).changed = False
                 continue
-            self.collapsed[j] = total.size != 0
+            self.collapsed[j], self.mass_of[j] = total.size != 0, 0
             for s in range(self.stripes):
                 memset(self.tally_of(s, j), 0, sizeof(Tally))
                 memset(self.sum_of(s, j), 0, 16 * self.width)
@@ -417,6 +421,8 @@ cdef class Sums:
             factor = unit_factor(<char*>mean, FLOAT64, self.d)
             for part in range(self.d):
                 mean[part] *= factor
+        # What a new row pulls against: the weight, or the length of the sum of unit rows.
+        self.mass_of[j] = weight / factor if factor else 0
         if factor != 0:
             write_results(self.out, j, 0, mean, self.d)
         return True

@@ -1,0 +1,38 @@
+"""Centres from the top down: the clusters whose cut gains most are cut, a level at a time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.backend import kernels
+from .._core.data import Data
+from .._core.reporting import steps
+from .._data.types import Array
+
+
+def tree_centers(data: Data, k: int, team: kernels.Team, verbose: int = 0) -> Array:
+    """k centres; the last repeat the first if the rows run out. It makes no random draw."""
+    weights, labels = data.training_weights(), np.zeros(data.n, np.int32)
+    sums = kernels.Sums(data.rows, weights, 1, team)
+    sums.follow(labels)
+    centers, sides = np.repeat(sums.mean(), k, axis=0), np.zeros(data.n, np.int32)
+    exact = kernels.ExactCosts(data.rows, 2, team)
+    halves, gains = np.empty((k, 2, data.d)), np.zeros(k)
+    new, count = np.zeros(1, np.intp), 1
+    for place in steps(range(1, k), "Seeding", verbose):
+        if place < count:
+            continue  # the bar counts centres, and a level makes many
+        exact.set_centers(centers[:count], as_given=True)
+        halves[new], gains[new] = kernels.bisect(exact, labels, weights, new, sides)
+        ranks = np.argsort(-gains[:count], kind="stable")
+        # A cut far below the leaders waits, since their halves may gain more.
+        cut = ranks[: max(1, (k - count + 1) // 2 if k - count > k // 16 else k - count)]
+        cut = cut[gains[cut] > gains[ranks[count // 10]] / 2]
+        if not len(cut):
+            break
+        twins = np.arange(count)
+        twins[cut] = np.arange(count, count + len(cut))
+        np.copyto(labels, twins[labels], "unsafe", where=sides == 1)
+        centers[cut], centers[twins[cut]] = halves[cut, 0], halves[cut, 1]
+        new, count = np.concatenate((cut, twins[cut])), count + len(cut)
+    return centers.astype(data.dtype)
