@@ -43,3 +43,9 @@ def test_codebook(run):
     searched, found = re.search(r"16 of 256 cells: (\S+)% .* (\d+)%", run("codebook.py")).groups()
     assert float(searched) < 10
     assert int(found) >= 95
+
+
+def test_ivf_index(run):
+    pytest.importorskip("faiss")
+    theirs, ours = map(float, re.findall(r"recall@10 (\S+)", run("ivf_index.py")))
+    assert ours > theirs - 0.02

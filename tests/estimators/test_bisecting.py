@@ -26,7 +26,9 @@ def test_scikit_learns_checks():
 
 def test_it_has_scikit_learns_parameters():
     theirs = inspect.signature(sklearn.cluster.BisectingKMeans).parameters
-    assert BisectingKMeans().get_params().items() >= {n: p.default for n, p in theirs.items()}.items()
+    assert (
+        BisectingKMeans().get_params().items() >= {n: p.default for n, p in theirs.items()}.items()
+    )
 
 
 @pytest.mark.parametrize("init", ["random", "k-means++"])
@@ -34,7 +36,13 @@ def test_it_has_scikit_learns_parameters():
 @pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_array])
 def test_narrow_rows_get_scikit_learns_centres(rng, init, strategy, store):
     X = store(blobs(rng, 3000, 4, 9, spread=2))
-    options = {"init": init, "bisecting_strategy": strategy, "random_state": 1, "tol": 0, "n_init": 2}
+    options = {
+        "init": init,
+        "bisecting_strategy": strategy,
+        "random_state": 1,
+        "tol": 0,
+        "n_init": 2,
+    }
     ours, theirs = (
         kind(7, **options).fit(X) for kind in (BisectingKMeans, sklearn.cluster.BisectingKMeans)
     )

@@ -46,7 +46,9 @@ def test_any_rows_and_options_give_exact_labels_and_the_same_bits(seed):
     dtype = pick("f8", "f4", "f2", "u1")
     X = (X if dtype in ("f8", "f4") else np.clip(abs(X) * 9, 0, 255)).astype(dtype)
     X[0, 0] = 1
-    weights = pick(None, None, rng.integers(9, size=n) * rng.lognormal(size=n) + (np.arange(n) == 0))
+    weights = pick(
+        None, None, rng.integers(9, size=n) * rng.lognormal(size=n) + (np.arange(n) == 0)
+    )
     options = {
         "sample_weight": weights,
         "metric": pick("euclidean", "euclidean", "cosine"),
@@ -108,7 +110,9 @@ def test_weights_act_as_repeats_and_zero_as_absence(X, rng):
     weights = rng.integers(4, size=len(X))
     result = fit(X, sample_weight=weights)
     assert_allclose(result.inertia, fit(np.repeat(X, weights, axis=0)).inertia, rtol=0.04)
-    assert_array_equal(result.centers, fit(X[weights > 0], sample_weight=weights[weights > 0]).centers)
+    assert_array_equal(
+        result.centers, fit(X[weights > 0], sample_weight=weights[weights > 0]).centers
+    )
 
 
 def test_fill_values_take_one_centre_each(X):
