@@ -5,8 +5,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._core.results import Clustering, Iteration
-from ._functions import assign, choose_k, info, k_means, kmeans, kmeans_plusplus
+from ._functions import (
+    assign,
+    choose_k,
+    info,
+    k_means,
+    kmeans,
+    kmeans_plusplus,
+    silhouette_samples,
+    silhouette_score,
+    summarize,
+)
 from ._methods.choose_k import Choice
+from ._methods.summary_table import Summary
 
 if TYPE_CHECKING:
     from ._estimators import ISODATA, BisectingKMeans, KMeans, MiniBatchKMeans, load
@@ -19,6 +30,7 @@ __all__ = [
     "Iteration",
     "KMeans",
     "MiniBatchKMeans",
+    "Summary",
     "assign",
     "choose_k",
     "info",
@@ -26,10 +38,13 @@ __all__ = [
     "kmeans",
     "kmeans_plusplus",
     "load",
+    "silhouette_samples",
+    "silhouette_score",
+    "summarize",
 ]
 
 # A pickle names a class by its module. New ones name this one, and those of 0.1.0 these others.
-Choice.__module__ = Clustering.__module__ = Iteration.__module__ = __name__
+Choice.__module__ = Clustering.__module__ = Iteration.__module__ = Summary.__module__ = __name__
 for _former in "_isodata", "_result", "_choose_k":
     sys.modules[f"{__name__}.{_former}"] = sys.modules[__name__]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from inspect import cleandoc
 from typing import Any, Literal, Unpack, overload
 
@@ -24,6 +25,9 @@ from ._methods.choose_k import Choice, choose
 from ._methods.fit import check_n_clusters, fit
 from ._methods.limits import share_out
 from ._methods.seeding import plusplus_rows
+from ._methods.silhouette import checked_silhouettes, mean
+from ._methods.summary import summary_of
+from ._methods.summary_table import Summary
 
 _NO_OPTIONS = Limiting()
 _TRIALS = integer(1, 2**16).or_else(None)
@@ -99,14 +103,15 @@ def choose_k(
 ) -> Choice:
     """Find the number of clusters in X.
 
-    Every k from `min_k` to `max_k` is scored; by default up to 128, or half the rows. A warning
-    says when the best k may lie beyond that. `criterion` is "elbow", which answers 1 where it
-    finds no groups, or "silhouette" (of at most 2,000 rows) or "calinski_harabasz", which start
-    at 2.
+    Every k from `min_k` to `max_k` is scored; by default up to a fifth of the rows, and at most
+    128. A warning says when the best k may lie beyond that. The default `criterion` takes a clear
+    "elbow" of the inertia, and the choice is then `firm`. Failing that, it takes a small k with a
+    good silhouette, or 1 if the rows look like one Gaussian or an evenly filled box. The others are
+    the plain "silhouette" (of at most 2,000 rows) and "calinski_harabasz", which start at 2.
 
-    The options are those of `kmeans`, but for `init`, `n_init`, `fixed` and the size limits.
-    `metric`, `p`, `max_samples`, `verbose` and `n_threads` also apply to the search; the others
-    only to the last fit.
+    The search reads `max_samples` rows, or 50,000 if that is unset. The options are those of
+    `kmeans`, but for `init`, `n_init`, `fixed` and the size limits. `metric`, `p`, `verbose` and
+    `n_threads` also apply to the search; the others only to the last fit.
     """
     return choose(X, min_k, max_k, criterion, sample_weight, parse(Options, options))
 
@@ -235,6 +240,52 @@ def kmeans_plusplus(
     return data.as_centers(chosen), chosen
 
 
+def summarize(
+    X: Any,
+    labels: Any,
+    *,
+    columns: Sequence[str] | None = None,
+    sample_weight: Any = None,
+    sample_size: int | Literal["auto"] | None = "auto",
+    **options: Unpack[MeasuringKeywords],
+) -> Summary:
+    """Describe the clusters that `labels` make of X. Print the result, or show it in a notebook.
+
+    `columns` names the columns, by default after a frame's. The silhouettes come from about
+    `sample_size` rows: for "auto", 1,000 to 10,000 by the width of X; for None, all.
+
+    >>> summary = summarize([[0, 0], [0, 2], [0, 3], [9, 1]], [0, 0, 0, 1])
+    >>> summary.sizes.tolist(), summary.typical_rows.tolist(), round(summary.explained, 2)
+    ([3, 1], [1, 3], 0.93)
+    """
+    return summary_of(X, labels, columns, sample_weight, sample_size, parse(Measuring, options))
+
+
+def silhouette_samples(X: Any, labels: Any, **options: Unpack[MeasuringKeywords]) -> Doubles:
+    """Each row's silhouette, from -1 to 1, as in scikit-learn.
+
+    It is (b - a) / max(a, b), where a is the row's mean distance to the others of its cluster, and
+    b the least mean distance to another cluster. A row that is alone in its cluster gets 0.
+
+    >>> silhouette_samples([[0], [1], [4]], ["a", "a", "b"]).round(2).tolist()
+    [0.75, 0.67, 0.0]
+    """
+    return checked_silhouettes(X, labels, parse(Measuring, options))
+
+
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    *,
+    sample_size: int | None = None,
+    random_state: Any = None,
+    **options: Unpack[MeasuringKeywords],
+) -> float:
+    """The mean of `silhouette_samples`; with `sample_size`, among so many random rows."""
+    seed = parse(Options, {"random_state": random_state}).random_state
+    return mean(checked_silhouettes(X, labels, parse(Measuring, options), sample_size, seed))
+
+
 def info(
     X: Any = None, n_clusters: int = 8, **options: Unpack[MeasuringKeywords]
 ) -> dict[str, Any]:
@@ -254,5 +305,8 @@ for function, group in (
     (k_means, FullFitting),
     (choose_k, FullFitting),
     (assign, Limiting),
+    (summarize, Measuring),
+    (silhouette_samples, Measuring),
+    (silhouette_score, Measuring),
 ):
     function.__doc__ = f"{cleandoc(function.__doc__ or '')}\n\nOptions:\n\n{explained(group)}"

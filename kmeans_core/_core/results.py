@@ -1,7 +1,9 @@
 """What a fit returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from .._data.types import Array, Labels
 
@@ -27,7 +29,7 @@ def snapshot(iteration: int, centers: Array, inertia: float, n_moved: int) -> It
     return Iteration(iteration, frozen, inertia, n_moved)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Clustering:
     """Centres, each row's nearest centre (within any size limits), and the cost of those labels."""
 
@@ -36,4 +38,16 @@ class Clustering:
     inertia: float
     n_iter: int
     stop_reason: StopReason
-    history: tuple[Iteration, ...] | None = field(default=None, repr=False)
+    history: tuple[Iteration, ...] | None = None
+
+    def __repr__(self) -> str:
+        k, d = self.centers.shape
+        facts = f"{k:,} x {d:,} centers"
+        if isinstance(self.labels, np.ndarray):  # Dask's would have to be computed.
+            sizes = np.bincount(self.labels, minlength=k).tolist()
+            shown = sizes if k <= 10 else f"{min(sizes):,} to {max(sizes):,}"
+            facts += f", {len(self.labels):,} labels, sizes {shown}"
+        return (
+            f"Clustering({facts}, inertia={self.inertia:.7g}, n_iter={self.n_iter}, "
+            f"stop_reason={self.stop_reason!r})"
+        )

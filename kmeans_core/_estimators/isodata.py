@@ -36,10 +36,10 @@ class Reshaping(Group):
 class ISODATA(Model, Reshaping):
     """k-means that splits wide clusters, merges close ones and drops tiny ones.
 
-    With neither `max_std` nor `min_distance`, a search of up to three times `n_clusters` finds
-    the groups, and supplies the start and the thresholds. With one, the other follows from
-    min_distance = 1.5 x max_std. `n_clusters_` is the number found, and `min_size_`, `max_std_`
-    and `min_distance_` are the thresholds that were used.
+    With neither `max_std` nor `min_distance`, the search of `choose_k` finds a number of groups
+    near `n_clusters`, and supplies the start and the thresholds. With one, the other follows
+    from min_distance = 1.5 x max_std. `n_clusters_` is the number found, and `min_size_`,
+    `max_std_` and `min_distance_` are the thresholds that were used.
 
     >>> ISODATA(2, max_std=2).fit([[0], [1], [10], [11], [20], [21]]).n_clusters_
     3

@@ -2,33 +2,50 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._core.data import read_data
+from .._core.data import Data, read_data
 from .._core.engine import LocalEngine
 from .._core.reporting import warn
 from .._core.results import Clustering
-from .._data.draws import RandomDraws
+from .._data.draws import Random, RandomDraws
 from .._data.metrics import metric_of
 from .._data.options import Options, refuse
 from .._data.rules import N_CLUSTERS, ParameterError, one_of
-from .criteria import CRITERIA, count_rows
+from .criteria import CRITERIA, Criterion
 from .fit import draw_sample, fit
-from .scan import Scan
+from .scan import DEFAULT_MAX_K, Scan, default_max_k
 
-DEFAULT_MAX_K = 128
+_SEARCH_ROWS = 50_000
 _CRITERION = one_of(*CRITERIA)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Choice:
-    """The k with the highest score, the score of every k tried, and that k's clustering."""
+    """The k with the highest score, and its clustering.
+
+    `firm` says whether the data clearly has that many groups. `scores` and `inertias` have every k
+    of the range; where the search took a sample, the inertias are estimates.
+    """
 
     k: int
-    scores: dict[int, float] = field(repr=False)
+    scores: dict[int, float]
     criterion: str
-    clustering: Clustering = field(repr=False)
+    clustering: Clustering
+    firm: bool = False
+    inertias: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def runners_up(self) -> list[int]:
+        """The two next best k above 1; none if the choice is firm."""
+        others = [k for k in self.scores if k not in (1, self.k) and not self.firm]
+        return sorted(others, key=self.scores.__getitem__, reverse=True)[:2]
+
+    def __repr__(self) -> str:
+        rivals = f", runners_up={self.runners_up}" if self.runners_up else ""
+        return f"Choice(k={self.k}, firm={self.firm}{rivals}, criterion={self.criterion!r})"
 
 
 def choose(
@@ -39,20 +56,61 @@ def choose(
     _check(min_k, max_k, criterion, options)
     data = read_data(X, options, sample_weight)
     with data.explaining(), RandomDraws(options.random_state) as random:
-        sample = draw_sample(data, min_k, options, random)
-        # Under cosine a zero row costs the same at every k, which would skew ratios of costs.
-        sample = replace(sample, weights=sample.training_weights())
-        engine = LocalEngine(sample, max_k or 64, options)
-        judge = CRITERIA[criterion](engine, random)
-        n, least = count_rows(engine), max(min_k, judge.least_k)
-        most = max_k or max(min(DEFAULT_MAX_K, n // 2), least)
-        most = min(most, n - judge.least_k + 1)
-        k, scores, centers = Scan(engine, judge, range(least, most + 1), options).run()
-        del engine, sample
-    if least < most < n // 2 and not judge.is_exact and (k == most or judge.wants_more(most)):
-        warn(f"The best k may lie beyond {most}, the edge of the search. Raise max_k.", UserWarning)
+        sample = _search_rows(data, min_k, max_k or 0, options, random)
+        engine = LocalEngine(sample, 64, options)
+        judge = CRITERIA[criterion](engine, options, random)
+        least = max(min_k, judge.least_k)
+        most = max_k or max(default_max_k(judge.n), least)
+        scan = Scan(engine, judge, options)
+        scan.run(most)
+        scores = {k: score for k, score in scan.scores.items() if least <= k <= most}
+        if not scores:
+            sampled = "'s sample of max_samples rows" * bool(options.max_samples)
+            raise ValueError(
+                f"X{sampled} has too few distinct rows with weight to score "
+                f"k={least} by this criterion (n_samples={judge.n})."
+            )
+        k = max(scores, key=scores.__getitem__)
+        centers, firm = scan.centers(k), scan.strengths[k] > 1
+        if least < most:
+            _warn_of_edge(scan, judge, k, most)
+        scale = _scale(data, engine)
+        inertias = {k: scale * scan.costs[k] for k in scores}
+        del engine, sample, judge, scan
     finishing = replace(options, init=centers, n_init=1)
-    return Choice(k, scores, criterion, fit(data, k, finishing))
+    return Choice(k, scores, criterion, fit(data, k, finishing), firm, inertias)
+
+
+def _search_rows(data: Data, min_k: int, max_k: int, options: Options, random: Random) -> Data:
+    if options.max_samples:
+        sample = draw_sample(data, min_k, options, random)
+    else:
+        with RandomDraws(0) as fixed:  # The answer is the data's, whatever the seed.
+            size = max(_SEARCH_ROWS, 10 * max_k)
+            sample = draw_sample(data, min_k, replace(options, max_samples=size), fixed)
+    # Under cosine a zero row costs the same at every k, which would skew ratios of costs.
+    return replace(sample, weights=sample.training_weights())
+
+
+def _scale(data: Data, engine: LocalEngine) -> float:
+    """From the objective of the engine's rows to that of all."""
+    if data.metric.p == math.inf:
+        return 1
+    weights = data.training_weights()
+    return (data.n if weights is None else float(weights.sum())) / engine.total_weight
+
+
+def _warn_of_edge(scan: Scan, judge: Criterion, k: int, most: int) -> None:
+    """The scan may have seen past the range."""
+    clearest = max(scan.strengths, key=scan.strengths.__getitem__)
+    if most < clearest <= judge.n // 2 and scan.strengths[clearest] > 1:
+        sign = f": {clearest} groups stand out"
+    elif judge.elbow.lies_ahead() or (k == most < judge.n // 2 and not judge.elbow.is_exact):
+        sign = ""
+    else:
+        return
+    message = f"The best k may lie beyond {most}, the edge of the search{sign}. Raise max_k."
+    warn(message, UserWarning)
 
 
 def _check(min_k: int, max_k: int | None, criterion: str, options: Options) -> None:

@@ -3,210 +3,146 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from .._core.backend import kernels
+from .._core.backend import kernels, thread_count
 from .._core.engine import LocalEngine
+from .._core.lloyd import lloyd, unwatched
 from .._core.results import Clustering
-from .._data.draws import Random, draw_ranks
-from .._data.types import Array, Doubles
+from .._data.draws import Random, RandomDraws, draw_ranks
+from .._data.options import Options
+from .._data.types import Array, Labels
+from .elbow import Elbow
+from .seeding import plusplus_rows
+from .shapeless import is_shapeless
+from .silhouette import mean, silhouettes
 
 _SILHOUETTE_ROWS = 2000
-
-
-class Criterion:
-    least_k = 2
-    look_ahead = 0  # how many larger k a score depends on
-
-    def __init__(self, engine: LocalEngine, random: Random) -> None:
-        self.n = count_rows(engine)
-        self.costs = [math.inf]  # the objective, by k
-        self.is_exact = False  # whether the last k gave each distinct row a centre
-
-    def see(self, clustering: Clustering) -> None:
-        """Take note of the next k, or of a better clustering for an earlier one."""
-        k = len(clustering.centers)
-        self.costs[k : k + 1] = [clustering.inertia]
-
-    def scores(self, ks: range) -> dict[int, float]:
-        raise NotImplementedError
-
-    def wants_more(self, k: int) -> bool:
-        """Whether there are signs of more than k groups, which no score up to k can show."""
-        return False
+SMALL_K = 10  # what one can still tell apart and name
 
 
 def count_rows(engine: LocalEngine) -> int:
     return engine.data.n if engine.weights is None else int(np.count_nonzero(engine.weights))
 
 
-def _has_valley(engine: LocalEngine, centers: Array) -> bool:
-    """Whether far fewer rows lie midway between two centres than level with either."""
-    along, other = np.empty((2, engine.data.n))
-    for center, out in zip(centers, (along, other), strict=True):
-        engine.squares(center[None], None, out)
-    # The difference of squares runs from -length at one centre to +length at the other.
-    along -= other
-    length = math.fsum(np.square(centers[0] - centers[1], dtype=np.float64))
-    if engine.weights is not None:
-        along[engine.weights == 0] = np.inf
-    first, middle, last = (
-        np.count_nonzero((along > (at - 1 / 3) * length) & (along <= (at + 1 / 3) * length))
-        for at in (-1, 0, 1)
-    )
-    peak = min(first, last)
-    return bool(middle < 0.4 * peak and peak - middle > 3.5 * math.sqrt(peak + middle))
+class Criterion:
+    least_k = 2
 
-
-class Elbow(Criterion):
-    """How sharply the objective stops falling at k, over what rows without groups can show.
-
-    The k-th centre of k groups gains far more than any later one, whatever the groups' shape and
-    the number of columns. One cluster scores 1, and so wins where no bend stands out.
-    """
-
-    least_k = 1
-    look_ahead = 3
-    # Chance bends the curve by up to _CHANCE + _SAMPLING / sqrt(rows in a cluster), and the
-    # lattices that fit an evenly filled box by up to _LATTICE. All come from simulated data.
-    _CHANCE, _SAMPLING, _LATTICE = 1.3, 2.0, 3.0
-    _CLEAR = 4.0  # a score that chance does not reach
-    _FEW_DISTINCT = 40
-
-    def __init__(self, engine: LocalEngine, random: Random) -> None:
-        super().__init__(engine, random)
-        self._d = engine.data.rows.d
-        self._power = engine.metric.p if engine.metric.p < math.inf else 1
-        self._engine = engine
-        self._two_peaks = False
+    def __init__(self, engine: LocalEngine, options: Options, random: Random) -> None:
+        self.n = count_rows(engine)
+        self.elbow = Elbow(self.n, engine.data.d, engine.metric)
+        self.own: dict[int, tuple[Array, float]] = {}  # centres and cost, if it scored others
 
     def see(self, clustering: Clustering) -> None:
-        super().see(clustering)
-        # With few rows a column, the best cut leaves a gap even in noise.
-        if len(clustering.centers) == 2 and self.n >= 20 * self._d:
-            self._two_peaks = _has_valley(self._engine, clustering.centers)
+        """Take note of the next k, or of a better clustering for an earlier one."""
+        k = len(clustering.centers)
+        self.elbow.costs[k : k + 1] = [clustering.inertia]
+
+    def promise(self, k: int) -> float:
+        """What steers the search for better clusterings."""
+        raise NotImplementedError
 
     def scores(self, ks: range) -> dict[int, float]:
-        scores, ceiling = {}, math.inf
-        for k in reversed(ks):
-            if k == 1:
-                scores[k] = 1.0
-            elif k == len(self.costs) - 1:
-                # No later gain exists. A few repeated rows are groups; many are rounded values.
-                scores[k] = (self._FEW_DISTINCT / k) ** 2 / self._CHANCE if self.is_exact else 0.0
-            else:
-                # Where groups form groups of their own, the finest clear level wins.
-                scores[k] = min(score := self._score(k), ceiling)
-                if score >= self._CLEAR:
-                    ceiling = 0.99 * scores[k]
-        if self._two_peaks and 2 in scores:
-            # Two groups in a row, one of them long, bend the curve no more than a line does.
-            scores[2] = max(scores[2], 1.005)
-        if len(ks) > 1 and self.wants_more(ks[-1]):
-            scores[ks[-1]] = max(scores[ks[-1]], 1.01)
-        return dict(reversed(scores.items()))
-
-    def _score(self, k: int) -> float:
-        costs, power = self.costs, self._power
-        later = costs[k + 1 : k + 1 + self.look_ahead]
-        before = costs[k - 1] - costs[k]
-        after = max((costs[k] - cost) / added for added, cost in enumerate(later, 1))
-        if before <= 0 or after <= 0:
-            return 0.0
-        # Rows spread evenly on a line bend the most without having groups: their cost is k^-power.
-        on_a_line = (1 - ((k - 1) / k) ** power) / (1 - (k / (k + 1)) ** power)
-        bend = min(before / after * ((k - 1) / k) ** power / on_a_line, 1e100)
-        bend **= 2 / power  # in the units of squares, for every metric
-        # The logarithm of the room that all the rows take up, over that of the k clusters.
-        vacancy = (self._slope(1, k) * self._d - 1) * math.log(k)
-        if bend < self._LATTICE and vacancy < 0.1 + self._SAMPLING / math.sqrt(self.n):
-            bend = min(bend, 1.0)
-        distinct = len(costs) - 1 if self.is_exact else self.n
-        return float(bend / (self._CHANCE + self._SAMPLING * math.sqrt(k / distinct)))
-
-    def _slope(self, few: int, many: int) -> float:
-        """How fast the clusters' radius falls with k, in logarithms: 1 / d for a filled box."""
-        wide, narrow = (self.costs[k] / max(self.n - k, 1) for k in (few, many))
-        if not (wide and narrow):
-            return math.inf
-        return (math.log(wide) - math.log(narrow)) / (self._power * math.log(many / few))
-
-    def wants_more(self, k: int) -> bool:
-        """Whether the fall is speeding up beyond k, as it does on the way to an elbow."""
-        last = len(self.costs) - 1
-        start = min(k, last * 3 // 4)
-        if start < 2 or k == last or self.is_exact or self.n < 5 * last:
-            return False
-        gains = -np.diff(self.costs[start - 1 :])
-        if gains[-1] < gains.max() / 4:
-            return False  # the elbow is behind
-        return self._slope(start, last) > 1.3 * max(1 / self._d, self._slope(1, start)) + 0.06
+        """Final scores, for one stretch of k after another."""
+        return {k: self.promise(k) for k in ks}
 
 
 class CalinskiHarabasz(Criterion):
     """The variance between the clusters over that within them."""
 
-    def scores(self, ks: range) -> dict[int, float]:
-        costs, n = self.costs, self.n
-        return {
-            k: (costs[1] - costs[k]) / costs[k] * (n - k) / (k - 1) if costs[k] else math.inf
-            for k in ks
-        }
+    def promise(self, k: int) -> float:
+        costs = self.elbow.costs
+        return (costs[1] - costs[k]) / costs[k] * (self.n - k) / (k - 1) if costs[k] else math.inf
 
 
 class Silhouette(Criterion):
     """The mean silhouette of one sample of the rows, among themselves."""
 
-    def __init__(self, engine: LocalEngine, random: Random) -> None:
-        super().__init__(engine, random)
-        size = min(self.n, _SILHOUETTE_ROWS)
-        ranks = draw_ranks(self.n, size, random)
-        weights = engine.weights
-        self._sample = ranks if weights is None else np.flatnonzero(weights)[ranks]
-        self._weights = np.ones(size) if weights is None else weights[self._sample]
-        # Exact costs, unlike `transform`, have the same bits on every instruction set.
-        rows, p = engine.data.rows.take(self._sample), engine.metric.p
-        exact = kernels.ExactCosts(rows, p, kernels.Team(1))
-        self._distances = np.empty((size, size))
-        for i, out in enumerate(self._distances):
-            exact.set_centers(rows.take(np.array([i], np.intp)).dense(), as_given=True)
-            exact.total_cost(None, None, out)
-            if (root := engine.metric.root) == 2:
-                np.sqrt(out, out=out)
-            elif root != 1:
-                out[:] = [cost ** (1 / root) for cost in out.tolist()]  # NumPy's varies by CPU
-            out *= self._weights[i]
-        self._labels = np.full(size, -1)
-        self._totals: dict[int, Doubles] = {}  # each row's distances to a cluster's rows
-        self._scores: dict[int, float] = {}
+    def __init__(self, engine: LocalEngine, options: Options, random: Random) -> None:
+        super().__init__(engine, options, random)
+        ranks = draw_ranks(self.n, min(self.n, _SILHOUETTE_ROWS), random)
+        self._rows = ranks if engine.weights is None else np.flatnonzero(engine.weights)[ranks]
+        self._sample = engine.data.take(self._rows)
+        self._team = kernels.Team(thread_count(options.n_threads))
+        self._labels: dict[int, Labels] = {}  # of the sample, until they are scored
+        self._silhouettes: dict[int, float] = {}
 
     def see(self, clustering: Clustering) -> None:
         super().see(clustering)
-        labels, weights = clustering.labels[self._sample], self._weights
-        moved = labels != self._labels
-        for j in {*labels[moved].tolist(), *self._labels[moved].tolist()} - {-1}:
-            self._totals[j] = sum(
-                (self._distances[i] for i in np.flatnonzero(labels == j)), np.zeros(len(labels))
-            )
-        self._labels = labels
-        sizes = np.bincount(labels, weights)
-        own, other = np.zeros(len(labels)), np.full(len(labels), np.inf)
-        for j in np.flatnonzero(sizes).tolist():
-            inside = labels == j
-            np.copyto(own, self._totals[j], where=inside)
-            np.minimum(other, self._totals[j] / sizes[j], out=other, where=~inside)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            own /= sizes[labels] - weights
-            values = np.nan_to_num((other - own) / np.maximum(own, other))  # a lone row scores 0
-        self._scores[len(clustering.centers)] = float((values * weights).sum() / weights.sum())
+        self._labels[len(clustering.centers)] = clustering.labels[self._rows]
+
+    def silhouette(self, k: int) -> float:
+        if k in self._labels:
+            values = silhouettes(self._sample, self._labels.pop(k), self._team)
+            self._silhouettes[k] = mean(values, self._sample.weights)
+        return self._silhouettes[k]
+
+    def promise(self, k: int) -> float:
+        return self.silhouette(k)
+
+
+class ElbowOrSilhouette(Silhouette):
+    """A clear elbow scores above 1; one cluster 1, if the rows are shapeless; all else below 1."""
+
+    least_k = 1
+    _BEYOND_DOUBT = 3.2
+    _STARTS = 3
+
+    def __init__(self, engine: LocalEngine, options: Options, random: Random) -> None:
+        with RandomDraws(0) as fixed:  # The answer is the data's, whatever the seed.
+            super().__init__(engine, options, fixed)
+        self._engine, self._options = engine, unwatched(options)
+        self._highest = 0.0
+
+    def promise(self, k: int) -> float:
+        return self.elbow.strength(k)
 
     def scores(self, ks: range) -> dict[int, float]:
-        return {k: self._scores[k] for k in ks}
+        scores = {k: self._score(k) for k in ks}
+        # A few distinct rows fit no continuous model.
+        if 1 in ks and not (self._highest or self.elbow.is_exact) and is_shapeless(self._sample):
+            scores[1] = 1.0
+        return scores
+
+    def _score(self, k: int) -> float:
+        score = self.elbow.strength(k)
+        if score <= 1:
+            return self._usefulness(k) if 1 < k < 2 * SMALL_K else 0.0
+        if score >= self._BEYOND_DOUBT:  # Where groups form groups of their own, the finest win.
+            score = max(score, 1.01 * self._highest)
+        self._highest = max(self._highest, score)
+        return score
+
+    def _usefulness(self, k: int) -> float:
+        """The silhouette, which alone favours k = 2 and the setting apart of a few outliers. Such
+        clusters explain little, and a root of that share holds them back.
+
+        Past SMALL_K it fades out.
+        """
+        cost = self._try_other_starts(k) if k <= SMALL_K else self.elbow.costs[k]
+        explained = max(0, 1 - cost / self.elbow.costs[1]) if cost else 1
+        return self.silhouette(k) * math.sqrt(math.sqrt(explained)) * min(1, 2 - k / SMALL_K)
+
+    def _try_other_starts(self, k: int) -> float:
+        """Without clear groups, growth often ends in a poor optimum. The elbow is not told of a
+        better one, which would be a step in its curve."""
+        engine, least = self._engine, self.elbow.costs[k]
+        options = replace(self._options, max_iter=30, tol=1e-3, stop="shift")
+        with RandomDraws(k) as random:
+            for _ in range(self._STARTS):
+                engine.restart()
+                start = engine.data.as_centers(plusplus_rows(engine, k, random, None))
+                found = lloyd(engine, start, options)
+                if found.inertia < (1 - 1e-9) * least:
+                    least, self.own[k] = found.inertia, (found.centers, found.inertia)
+                    self._labels[k] = found.labels[self._rows]
+        return least
 
 
 CRITERIA: dict[str, type[Criterion]] = {
-    "elbow": Elbow,
+    "elbow": ElbowOrSilhouette,
     "silhouette": Silhouette,
     "calinski_harabasz": CalinskiHarabasz,
 }

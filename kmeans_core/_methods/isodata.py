@@ -16,7 +16,7 @@ from .._core.results import Clustering
 from .._data.draws import Random
 from .._data.options import Options
 from .._data.types import Array, Doubles, Labels
-from .criteria import Elbow, count_rows
+from .criteria import ElbowOrSilhouette, count_rows
 from .resizing import merged
 from .scan import Scan
 from .seeding import LocalSeeds, start_centers
@@ -63,14 +63,17 @@ def prepare(
 
 
 def _find_groups(engine: LocalEngine, guess: int, options: Options, random: Random) -> Array:
-    """Centres for the groups that an elbow near the guess shows, or else for the guess."""
+    """Centres for choose_k's answer near the guess; or where that is one cluster, for the guess."""
     most = max(min(3 * guess, count_rows(engine) // 2), guess)
-    k, scores, centers = Scan(engine, Elbow(engine, random), range(1, most + 1), options).run()
-    if k == 1 and guess > 2 and len(scores) > 1:
-        return start_centers(
-            LocalSeeds(engine), min(guess, len(scores)), replace(options, init="k-means++"), random
-        )
-    return centers
+    scan = Scan(engine, ElbowOrSilhouette(engine, options, random), options)
+    scan.run(most)
+    # Only clear evidence, which scores 1 or more, can take k above the guess or far below it.
+    near = [k for k, s in scan.scores.items() if (k <= most if s >= 1 else guess / 3 <= k <= guess)]
+    k = max(near, key=scan.scores.__getitem__, default=max(scan.scores))
+    if k == 1 and guess > 2 and len(scan.scores) > 1:
+        starting = replace(options, init="k-means++")
+        return start_centers(LocalSeeds(engine), min(guess, len(scan.scores)), starting, random)
+    return scan.centers(k)
 
 
 def isodata(

@@ -32,16 +32,16 @@ def merged(engine: LocalEngine, centers: Array, weights: Doubles, a: int, b: int
     return mean if engine.metric.is_center(mean) else centers[a]
 
 
-def grow(engine: LocalEngine, options: Options) -> Iterator[Clustering]:
+def grow(engine: LocalEngine, options: Options, start: Array | None = None) -> Iterator[Clustering]:
     """Clusterings for k = 1, 2, 3, ..., each from the last by cutting the cluster that gains most.
 
     It makes no random draw, and ends when no cluster holds two different rows. The next step
-    overwrites a clustering's labels.
+    overwrites a clustering's labels. With `start`, the first is that of those centres.
     """
     options = _brief(options)
     first = 0 if engine.weights is None else engine.weights.argmax()
-    centers = engine.data.as_centers(np.array([first], np.intp))
-    cuts, gains, weights_at_cut = {}, np.zeros(1), np.zeros(1)
+    centers = engine.data.as_centers(np.array([first], np.intp)) if start is None else start.copy()
+    cuts, gains, weights_at_cut = {}, np.zeros(len(centers)), np.zeros(len(centers))
     while True:
         yield lloyd(engine, centers, options)
         weights = engine.cluster_weights()

@@ -43,3 +43,15 @@ def test_the_screens_of_the_other_builds(build):
 
 def test_an_unknown_build_is_refused():
     assert "KMEANS_CORE_ISA is 'mmx'" in run("mmx", fingerprint.__file__, "1").stderr
+
+
+def test_silhouettes_and_choices_in_every_build():
+    code = """
+import numpy as np, kmeans_core as K
+X = np.random.RandomState(0).standard_exponential((700, 11))
+choice = K.choose_k(X, max_k=12)
+labels = choice.clustering.labels
+print(choice.scores, [K.silhouette_score(X, labels, metric=m) for m in ("manhattan", "cosine")])
+"""
+    (answer,) = {run(build, "-P", "-c", code).stdout for build in BUILDS}
+    assert answer.startswith("{1: 0.0, 2: 0.")

@@ -41,6 +41,13 @@ def test_rows_without_groups_keep_the_guess(rng):
     assert ISODATA(6, random_state=0).fit(rng.random((2000, 3))).n_clusters_ == 6
 
 
+def test_weak_groups_give_choose_ks_answer_near_the_guess():
+    wine = pytest.importorskip("sklearn.datasets").load_wine().data
+    wine = (wine - wine.mean(0)) / wine.std(0)
+    assert ISODATA().fit(wine).n_clusters_ == 3
+    assert 7 <= ISODATA(21).fit(wine).n_clusters_ <= 21
+
+
 def test_wide_clusters_are_split_and_tiny_ones_dropped(rng):
     X = rng.random((2000, 2))
     model = ISODATA(1, max_std=0.08, min_distance=0).fit(X)
