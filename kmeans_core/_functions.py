@@ -244,6 +244,7 @@ def summarize(
     X: Any,
     labels: Any,
     *,
+    centers: Any = None,
     columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     sample_size: int | Literal["auto"] | None = "auto",
@@ -251,14 +252,16 @@ def summarize(
 ) -> Summary:
     """Describe the clusters that `labels` make of X. Print the result, or show it in a notebook.
 
-    `columns` names the columns, by default after a frame's. The silhouettes come from about
-    `sample_size` rows: for "auto", 1,000 to 10,000 by the width of X; for None, all.
+    `centers` are by default the best for the labels. `columns` names the columns, by default after
+    a frame's. The silhouettes come from about `sample_size` rows: for "auto", 1,000 to 10,000 by
+    the width of X; for None, all.
 
     >>> summary = summarize([[0, 0], [0, 2], [0, 3], [9, 1]], [0, 0, 0, 1])
     >>> summary.sizes.tolist(), summary.typical_rows.tolist(), round(summary.explained, 2)
     ([3, 1], [1, 3], 0.93)
     """
-    return summary_of(X, labels, columns, sample_weight, sample_size, parse(Measuring, options))
+    parsed = parse(Measuring, options)
+    return summary_of(X, labels, centers, columns, sample_weight, sample_size, parsed)
 
 
 def silhouette_samples(X: Any, labels: Any, **options: Unpack[MeasuringKeywords]) -> Doubles:

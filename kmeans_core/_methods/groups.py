@@ -32,6 +32,18 @@ def read_labels(labels: Any, n: int) -> tuple[Array, Labels]:
     return names, places.astype(np.int32)
 
 
+def costs_at(data: Data, labels: Labels, centers: Array, team: kernels.Team) -> Doubles:
+    """Each row's cost at the centre of its label, which need not be the nearest."""
+    usable, costs = data.metric.is_center(centers), np.empty(data.n)
+    exact = kernels.ExactCosts(data.rows, data.metric.p, team)
+    exact.set_centers(np.where(usable[:, None], centers, 1.0))
+    exact.total_cost(labels, None, costs)
+    data.metric.to_costs(costs, data.zero_rows)
+    if not usable.all():  # Under cosine, rows that cancel have no direction, and cost 1 in any.
+        costs[~usable[labels]] = 1
+    return costs
+
+
 class Groups:
     """Labels are below k. Use it within `data.explaining()`."""
 
@@ -57,9 +69,9 @@ class Groups:
         Update().move(self.data, self._sums, centers, True)
         return centers
 
-    def measuring(self, centers: Array) -> kernels.ExactCosts:
+    def to_means(self) -> kernels.ExactCosts:
         exact = kernels.ExactCosts(self.data.rows, self.data.metric.p, self.team)
-        exact.set_centers(centers, as_given=True)
+        exact.set_centers(self.means, as_given=True)
         return exact
 
     def totals(self, values: Doubles) -> Doubles:

@@ -16,6 +16,9 @@ from .._data.types import Doubles, Indices, Labels
 from .groups import Groups, read_labels
 
 _SAMPLE_SIZE = integer(1).or_else(None)
+# What "auto" may spend: pairs of rows x values in a row, which is about a tenth of a second.
+_WORK = 2**31
+_MOST_ROWS, _LEAST_ROWS = 10_000, 1000
 
 
 def checked_silhouettes(
@@ -28,7 +31,7 @@ def checked_silhouettes(
     if sample_size is not None:
         with RandomDraws(seed) as random:
             rows = random.permutation(data.n)[:sample_size].astype(np.intp)
-        data, places = take(data, rows), places[rows]
+        data, places = _take(data, rows), places[rows]
     if not 1 < (k := np.count_nonzero(np.bincount(places))) < data.n:
         raise ValueError(
             f"Number of labels is {k}. Valid values are 2 to n_samples - 1 (inclusive)"
@@ -37,7 +40,30 @@ def checked_silhouettes(
         return silhouettes(data, places, kernels.Team(thread_count(options.n_threads)))
 
 
-def take(data: Data, rows: Indices) -> Data:
+def sampled_silhouettes(
+    data: Data, labels: Labels, size: Any, team: kernels.Team
+) -> tuple[Indices, Doubles]:
+    """About `size` of the rows with weight, always the same, and their silhouettes.
+
+    A small cluster gets more than its share, up to a quarter of an equal one.
+    """
+    size = _SAMPLE_SIZE.or_else("auto").check("sample_size", size) or data.n
+    if size == "auto":
+        size = math.isqrt(_WORK // (8 + data.rows.stored_per_row))
+        size = min(max(size, _LEAST_ROWS), _MOST_ROWS)
+    rows = np.arange(data.n) if data.weights is None else np.flatnonzero(data.weights)
+    if len(rows) > size:
+        owners = labels[rows]
+        sizes = np.bincount(owners)
+        least = max(size / (4 * int(np.count_nonzero(sizes))), 8)
+        chances = np.maximum(size / len(rows), least / np.maximum(sizes, 1))
+        drawn = np.random.RandomState(0).random_sample(len(rows)) < chances[owners]
+        missed = np.bincount(owners[drawn], minlength=len(sizes)) == 0
+        rows = rows[drawn | missed[owners]]
+    return rows, silhouettes(_take(data, rows), labels[rows], team)
+
+
+def _take(data: Data, rows: Indices) -> Data:
     """`Data.take` for rows that may be all zero."""
     taken = data.take(rows)
     if data.zero_rows is not None:
@@ -67,7 +93,7 @@ def mean(values: Doubles, weights: Doubles | None = None) -> float:
 
 def _distances(groups: Groups) -> tuple[Doubles, Doubles]:
     """Each row's total distance to its own cluster, and its least mean distance to another."""
-    exact = groups.measuring(groups.means)
+    exact = groups.to_means()
     own, other, _ = kernels.mean_distances(exact, groups.labels, groups.data.weights)
     if not (np.isfinite(own).all() and np.isfinite(other).all()):
         raise kernels.NonFiniteError
@@ -83,7 +109,7 @@ def _cosine_distances(groups: Groups) -> tuple[Doubles, Doubles]:
     that averages to |x - c|^2 + z(x) + the mean of |y - c|^2 + z(y).
     """
     data, labels = groups.data, groups.labels
-    exact, own = groups.measuring(groups.means), np.empty(data.n)
+    exact, own = groups.to_means(), np.empty(data.n)
     zeros = np.empty(0, np.intp) if data.zero_rows is None else data.zero_rows
     exact.total_cost(labels, None, own)
     own[zeros] += 1

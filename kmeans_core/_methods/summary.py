@@ -9,48 +9,58 @@ import numpy as np
 
 from .._core.backend import kernels, thread_count
 from .._core.data import Data, read_data
+from .._data.centers import read_centers
 from .._data.options import Measuring
-from .._data.rules import ParameterError, integer
-from .._data.types import Doubles, Indices, Labels
-from .groups import Groups, read_labels
-from .silhouette import silhouettes, take
+from .._data.rules import ParameterError
+from .._data.types import Doubles, Indices
+from .groups import Groups, costs_at, read_labels
+from .silhouette import sampled_silhouettes
 from .summary_table import Summary
 
-_SAMPLE_SIZE = integer(2).or_else(None).or_else("auto")
-# What "auto" may spend: pairs of rows x values in a row, which is a few tenths of a second.
-_SILHOUETTE_WORK = 2**31
-_MOST_ROWS, _LEAST_ROWS = 10_000, 1000
 _BLOCK_VALUES = 2**16
 
 
 def summary_of(
-    X: Any, labels: Any, columns: Any, sample_weight: Any, sample_size: Any, options: Measuring
+    X: Any,
+    labels: Any,
+    centers: Any,
+    columns: Any,
+    sample_weight: Any,
+    sample_size: Any,
+    options: Measuring,
 ) -> Summary:
-    sample_size = _SAMPLE_SIZE.check("sample_size", sample_size)
     data = read_data(X, options, sample_weight)
     names, places = read_labels(labels, data.n)
+    if centers is not None:
+        centers = read_centers(centers, data.d, data.columns, data.metric).astype(np.float64)
+        if not np.isin(names, np.arange(len(centers))).all():
+            raise ValueError(
+                f"With {len(centers)} centers, labels must be 0 to {len(centers) - 1}."
+            )
+        names, places = np.arange(len(centers)), names.astype(np.int32)[places]
     if columns is None:
-        columns = data.columns or [f"column {i}" for i in range(data.d)]
+        columns = data.columns or [f"column {i + 1}" for i in range(data.d)]
     if isinstance(columns, str) or len(columns) != data.d:
         raise ParameterError(f"columns must have a name for each of X's {data.d} columns.")
     team = kernels.Team(thread_count(options.n_threads))
-    with data.explaining():
+    with data.explaining(centers):
         groups = Groups(data, places, len(names), team)
         whole = Groups(data, np.zeros(data.n, np.int32), 1, team)
-        all_cost = _costs(whole, whole.centers())[1][0]
-        centers = groups.centers()
-        row_costs, costs = _costs(groups, centers)
+        all_cost = _objectives(whole, costs_at(data, whole.labels, whole.centers(), team))[0]
+        undefined = (groups.weights == 0) & (centers is None)
+        centers = groups.centers() if centers is None else centers
+        row_costs = costs_at(data, places, centers, team)
+        costs = _objectives(groups, row_costs)
         by_cluster, silhouette, scored = _silhouettes(groups, sample_size)
         deviations = _deviations(data, whole.means[0])
-    weighed = groups.weights > 0
     gaps = groups.means - whole.means
     contrasts = np.divide(gaps, deviations, out=np.zeros_like(gaps), where=deviations > 0)
-    centers[~weighed] = contrasts[~weighed] = np.nan
+    centers[undefined] = contrasts[groups.weights == 0] = np.nan
     inertia = data.metric.combined(costs.tolist())
     return Summary(
         clusters=names,
         columns=list(map(str, columns)),
-        sizes=np.bincount(places),
+        sizes=np.bincount(places, minlength=groups.k),
         weights=None if data.weights is None else groups.weights,
         centers=centers,
         costs=costs,
@@ -65,29 +75,27 @@ def summary_of(
     )
 
 
-def _costs(groups: Groups, centers: Doubles) -> tuple[Doubles, Doubles]:
-    """Each row's cost at its centre, and each cluster's objective."""
-    data, costs = groups.data, np.empty(groups.data.n)
-    groups.measuring(centers).total_cost(groups.labels, None, costs)
-    data.metric.to_costs(costs, data.zero_rows)
-    if data.metric.unit_rows:  # Rows that cancel have no direction, and cost 1 in any.
-        costs[~data.metric.is_center(centers)[groups.labels]] = 1
-    if data.metric.p < math.inf:
-        return costs, groups.totals(costs)
-    largest = np.zeros(groups.k)
-    np.maximum.at(largest, groups.labels, costs * (data.weights is None or data.weights > 0))
-    return costs, largest
+def _objectives(groups: Groups, costs: Doubles) -> Doubles:
+    """Each cluster's, from the costs of the rows."""
+    if groups.data.metric.p < math.inf:
+        return groups.totals(costs)
+    largest, weights = np.zeros(groups.k), groups.data.weights
+    np.maximum.at(largest, groups.labels, costs * (weights is None or weights > 0))
+    return largest
 
 
 def _typical_rows(groups: Groups, costs: Doubles) -> Indices:
-    """A row without weight is typical only of a cluster that has no others."""
+    """A row without weight is typical only of a cluster that has no others. No row is -1."""
     labels, weights = groups.labels, groups.data.weights
     if weights is not None:
         costs = np.where(weights > 0, costs, np.inf)
     least = np.full(groups.k, np.inf)
     np.minimum.at(least, labels, costs)
     nearest = np.flatnonzero(costs == least[labels])
-    return nearest[np.unique(labels[nearest], return_index=True)[1]]
+    clusters, firsts = np.unique(labels[nearest], return_index=True)
+    typical = np.full(groups.k, -1, np.intp)
+    typical[clusters] = nearest[firsts]
+    return typical
 
 
 def _deviations(data: Data, means: Doubles) -> Doubles:
@@ -122,33 +130,13 @@ def _sparse_deviations(data: Data, means: Doubles, weights: Doubles) -> Doubles:
 
 def _silhouettes(groups: Groups, size: Any) -> tuple[Doubles, float, int]:
     """Each cluster's mean silhouette, that of all rows, and how many rows they come from."""
-    data = groups.data
-    if size == "auto":
-        size = math.isqrt(_SILHOUETTE_WORK // (8 + data.rows.stored_per_row))
-        size = min(max(size, _LEAST_ROWS), _MOST_ROWS)
-    rows = sample_of_each(groups.labels, data.weights, size or data.n)
-    labels = groups.labels[rows]
+    rows, values = sampled_silhouettes(groups.data, groups.labels, size, groups.team)
     if np.count_nonzero(groups.weights) < 2:
         return np.full(groups.k, np.nan), math.nan, len(rows)
-    values = silhouettes(take(data, rows), labels, groups.team)
-    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+    labels, weights = groups.labels[rows], groups.data.weights
+    shares = np.ones(len(rows)) if weights is None else weights[rows]
     with np.errstate(invalid="ignore"):  # NaN for a cluster without weight
-        means = np.bincount(labels, values * weights, groups.k) / np.bincount(
-            labels, weights, groups.k
+        means = np.bincount(labels, values * shares, groups.k) / np.bincount(
+            labels, shares, groups.k
         )
     return means, float(np.nansum(means * groups.weights) / groups.weights.sum()), len(rows)
-
-
-def sample_of_each(labels: Labels, weights: Doubles | None, size: int) -> Indices:
-    """About `size` of the rows with weight, always the same. A small cluster gets more than its
-    share, up to a quarter of an equal one, so that every cluster can be scored."""
-    rows = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
-    if len(rows) <= size:
-        return rows
-    labels = labels[rows]
-    sizes = np.bincount(labels)
-    least = max(size / (4 * np.count_nonzero(sizes)), 8)
-    chances = np.maximum(size / len(rows), least / np.maximum(sizes, 1))
-    drawn = np.random.RandomState(0).random_sample(len(rows)) < chances[labels]
-    missed = np.bincount(labels[drawn], minlength=len(sizes)) == 0
-    return rows.compress(drawn | missed[labels])

@@ -66,7 +66,7 @@ def as_text(summary: Summary, width: int, typical: Sequence[str] | None = None) 
     """`typical` names the typical rows, in place of their indices."""
     facts = _facts(summary, typical)
     down = [facts[0]] + [
-        Column(_short(summary.columns[i]), aligned(summary.centers[:_MOST_CLUSTERS, i]))
+        Column(shortened(summary.columns[i]), aligned(summary.centers[:_MOST_CLUSTERS, i]))
         for i in _shown(summary)
     ]
     lines = [*textwrap.wrap(_headline(summary), width), "", *text_table(facts, width), ""]
@@ -115,8 +115,12 @@ def aligned(values: Array) -> list[str]:
     sizes = [max(float(np.median(abs(finite))), largest / 100), 10 * float(np.ptp(finite))]
     decimals = max(0, 3 - math.floor(math.log10(min(filter(None, sizes), default=1000))))
     if decimals > 9 or largest >= 1e15:
-        return [f"{value:.7g}" for value in values.tolist()]
-    return [f"{value:z.{decimals}f}" for value in values.tolist()]
+        return _dashed(values, ".7g")
+    return _dashed(values, f"z.{decimals}f")
+
+
+def _dashed(values: Array, style: str) -> list[str]:
+    return ["-" if math.isnan(value) else format(value, style) for value in values.tolist()]
 
 
 def _headline(summary: Summary) -> str:
@@ -135,16 +139,17 @@ def _facts(summary: Summary, typical: Sequence[str] | None) -> list[Column]:
     """A row for each cluster."""
     amounts = summary.sizes if summary.weights is None else summary.weights
     columns = [
-        Column("cluster", [_short(str(name)) for name in summary.clusters[:_MOST_CLUSTERS]]),
+        Column("cluster", [shortened(str(name)) for name in summary.clusters[:_MOST_CLUSTERS]]),
         Column("size", [f"{size:,}" for size in summary.sizes]),
         *([] if summary.weights is None else [Column("weight", aligned(summary.weights))]),
         Column("share", [f"{share:.1%}" for share in amounts / amounts.sum()]),
         Column("cost", aligned(summary.costs)),
     ]
     if not math.isnan(summary.silhouette):
-        columns.append(Column("silhouette", [f"{value:z.2f}" for value in summary.silhouettes]))
-    rows = map(str, summary.typical_rows) if typical is None else map(_short, typical)
-    columns.append(Column("typical row", list(rows)))
+        columns.append(Column("silhouette", _dashed(summary.silhouettes, "z.2f")))
+    names = map(str, summary.typical_rows) if typical is None else map(shortened, typical)
+    rows = [name if size else "-" for name, size in zip(names, summary.sizes, strict=True)]
+    columns.append(Column("typical row", rows))
     return [column._replace(cells=column.cells[:_MOST_CLUSTERS]) for column in columns]
 
 
@@ -164,8 +169,8 @@ def _centers_across(summary: Summary) -> list[Column]:
     """A row for each column of the data."""
     shown = _shown(summary)
     rows = [aligned(summary.centers[:_MOST_CLUSTERS, i]) for i in shown]
-    return [Column("cluster", [_short(summary.columns[i]) for i in shown], True)] + [
-        Column(_short(str(name)), list(cells))
+    return [Column("cluster", [shortened(summary.columns[i]) for i in shown], True)] + [
+        Column(shortened(str(name)), list(cells))
         for name, cells in zip(summary.clusters, zip(*rows, strict=True), strict=False)
     ]
 
@@ -178,9 +183,9 @@ def _traits(columns: list[str], contrasts: Doubles) -> Iterator[tuple[str, float
 
 def _phrases(summary: Summary, contrasts: Doubles) -> list[str]:
     return [
-        f"{'high' if contrast > 0 else 'low'} {_short(name)} ({contrast:+.1f})"
+        f"{'high' if contrast > 0 else 'low'} {shortened(name)} ({contrast:+.1f})"
         for name, contrast in _traits(summary.columns, contrasts)
-    ] or ["near the average in every column"]
+    ] or ["-" if np.isnan(contrasts).all() else "near the average in every column"]
 
 
 def _trait_cells(summary: Summary) -> list[str]:
@@ -227,7 +232,7 @@ def _html_table(columns: list[Column], contrasts: Doubles | None = None) -> str:
     return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
 
 
-def _short(name: str) -> str:
+def shortened(name: str) -> str:
     """On one line, without what a terminal would obey; a long one loses its middle."""
     name = "".join(char if char.isprintable() else " " for char in name)
     half = (_LONGEST_NAME - 3) // 2

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 if not find_spec("matplotlib"):
     raise ImportError('the plots need the plot extra: pip install "kmeans-core[plot]"')
 
-from ._figures import clusters, history, scores
+from ._figures import clusters, history
+from ._judging import profile, scores, silhouette
 
-__all__ = ["clusters", "history", "scores"]
+__all__ = ["clusters", "history", "profile", "scores", "silhouette"]

@@ -1,17 +1,15 @@
-"""The three figures."""
+"""The figures that show rows and centres."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from .._data.arrays import is_sparse, read_table, widened
-from .._data.scaling import Scaling
-from ._text import name_axes
+from ._inputs import Clustered, read_clustered
+from ._style import colours_of, count, new_axes, whole_ticks
+from ._text import name_axes, write
 from ._view import Floats, View, view_of, visible_rows
 
 _MAX_NUMBERED = 120  # With more centres than this, their numbers would hide the rows.
@@ -19,21 +17,36 @@ _MARKER_HEIGHT = 0.95  # of a centre over a histogram, as a share of the axes
 
 
 def clusters(
-    X: Any, result: Any, *, columns: Sequence[str] | None = None, ax: Axes | None = None
+    X: Any,
+    result: Any,
+    *,
+    columns: Sequence[str] | None = None,
+    metric: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the rows of X coloured by cluster, with numbered centres.
 
-    `result` is a `Clustering` of X, or a fitted estimator. `columns` names the axes, by default
-    after a frame's columns. One column gives a histogram; above two, rows are projected on their
-    first two principal components.
+    `result` is a `Clustering` of X, a fitted estimator, or a label for each row. `columns` names
+    the axes, by default after a frame's columns. One column gives a histogram; above two, rows are
+    projected on their first two principal components. Under the cosine `metric`, which only plain
+    labels need to be told, the rows are scaled to length 1.
     """
-    X, view, labels, centers = _unpack(X, result, columns)
-    ax = ax or _new_axes(1)[0]
-    places = view(centers)
-    _draw(ax, view(X), labels, places, _colours(places))
+    given = read_clustered(X, result, columns, metric)
+    view, points = _points(given)
+    ax = ax or new_axes(1)[0]
+    places = view(given.drawn(given.centers))
+    _draw(ax, points, given.labels, places, colours_of(places), given.names)
     name_axes([ax], view.names)
-    ax.set_title(f"{_count(len(labels), 'row')} in {_count(len(centers), 'cluster')}")
+    rows = count(len(points), "row") + ", scaled to length 1," * given.is_cosine
+    ax.set_title(f"{rows} in {count(len(places), 'cluster')}")
     return ax
+
+
+def _points(given: Clustered) -> tuple[View, Floats]:
+    rows = given.unit_rows() if given.is_cosine else given.X
+    scale = 1.0 if given.is_cosine or given.units is None else given.units.scale
+    view = view_of(rows, given.columns, scale)
+    return view, view(rows)
 
 
 def history(
@@ -50,13 +63,13 @@ def history(
     steps = getattr(result, "history_" if hasattr(result, "predict") else "history", None)
     if not steps:
         raise ValueError("the result has no history: fit with history=True")
-    X, view, labels, _ = _unpack(X, result, columns)
-    before, after, objective = axes = _new_axes(3) if axes is None else axes
-    points = view(X)
-    paths = np.stack([view(_units(result).undo(step.centers)) for step in steps])
-    colours = _colours(paths[-1])
-    _draw(before, points, None, paths[0], colours)
-    _draw(after, points, labels, paths[-1], colours)
+    given = read_clustered(X, result, columns)
+    view, points = _points(given)
+    before, after, objective = axes = new_axes(3) if axes is None else axes
+    paths = np.stack([view(given.drawn(step.centers)) for step in steps])
+    colours = colours_of(paths[-1])
+    _draw(before, points, None, paths[0], colours, given.names)
+    _draw(after, points, given.labels, paths[-1], colours, given.names)
     name_axes([before, after], view.names)
     for path in paths.swapaxes(0, 1):
         if path.shape[1] == 1:  # Climb the histogram, to the marker at its top.
@@ -67,76 +80,11 @@ def history(
     before.sharex(after)
     before.sharey(after)
     before.set_title("Before: the first centres")
-    after.set_title(f"After {_count(steps[-1].iteration, 'iteration')}, with each centre's path")
+    after.set_title(f"After {count(steps[-1].iteration, 'iteration')}, with each centre's path")
     objective.plot([step.iteration for step in steps], [step.inertia for step in steps], ".-")
     objective.set(xlabel="iteration", ylabel="inertia", title="Objective")
-    objective.xaxis.set_major_locator(_whole_ticks())
+    objective.xaxis.set_major_locator(whole_ticks())
     return axes
-
-
-def scores(choice: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the score of each k that `choose_k` tried, and mark its choice."""
-    ax = ax or _new_axes(1)[0]
-    ax.plot(*zip(*sorted(choice.scores.items()), strict=True), ".-")
-    ax.axvline(choice.k, c="C3", ls=":")
-    ax.plot(choice.k, choice.scores[choice.k], "o", c="C3", label=f"chosen: k = {choice.k}")
-    ax.set(xlabel="number of clusters, k", ylabel=f"score ({choice.criterion})")
-    ax.xaxis.set_major_locator(_whole_ticks())
-    ax.legend()
-    return ax
-
-
-def _new_axes(count: int) -> list[Axes]:
-    from matplotlib import pyplot  # Slow to import, and of no use to a caller who brings axes.
-
-    size = None if count == 1 else (4.4 * count, 4.2)
-    return list(pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)[1][0])
-
-
-def _whole_ticks() -> MaxNLocator:
-    return MaxNLocator(integer=True, steps=[1, 2, 5, 10])
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _unpack(
-    X: Any, result: Any, columns: Sequence[str] | None
-) -> tuple[Any, View, NDArray[np.int32], Floats]:
-    """The rows as an array, their view and labels, and the centres in the rows' units."""
-    if hasattr(result, "predict"):
-        labels, centers = result.predict(X), result.cluster_centers_
-    else:
-        labels, centers = result.labels, result.centers
-    X, own_columns = (X.tocsr(), None) if is_sparse(X) else read_table(X, "X")
-    X, columns = widened(X), own_columns if columns is None else columns
-    if X.shape != (len(labels), centers.shape[1]):
-        raise ValueError(
-            f"X has shape {X.shape}, but the result is for {(len(labels), centers.shape[1])}"
-        )
-    names = [f"column {i + 1}" for i in range(X.shape[1])] if columns is None else list(columns)
-    if len(names) != X.shape[1]:
-        raise ValueError(f"columns has {len(names)} names, but X has {X.shape[1]} columns")
-    view = view_of(X, list(map(str, names)), _units(result).scale)
-    return X, view, np.asarray(labels), _units(result).undo(centers)
-
-
-def _units(result: Any) -> Scaling:
-    """How the units of a result's centres differ from the data's."""
-    return getattr(result, "_units", None) or Scaling(np.zeros(1), np.ones(1))
-
-
-def _colours(places: Floats) -> Floats:
-    """A colour for each centre. Once all are in use, each takes the one farthest from it."""
-    palette = colormaps["tab20"](np.r_[0:20:2, 1:20:2])
-    chosen = np.arange(len(places)) % len(palette)
-    spread = places / (np.ptp(places, axis=0) + np.finfo(float).tiny)
-    for centre in range(len(palette), min(len(places), 2000)):
-        nearest = np.full(len(palette), np.inf)
-        np.minimum.at(nearest, chosen[:centre], np.square(spread[:centre] - spread[centre]).sum(1))
-        chosen[centre] = nearest.argmax()
-    return np.asarray(palette[chosen])
 
 
 def _draw(
@@ -145,6 +93,7 @@ def _draw(
     labels: NDArray[np.int32] | None,
     places: Floats,
     colours: Floats,
+    names: list[str],
 ) -> None:
     """Draw rows, grey if they have no labels, and centres."""
     row_colours = colours
@@ -172,8 +121,9 @@ def _draw(
     face, edges = [(1, 1, 1, 0.7)], (0.75 * colours[:, :3]).tolist()
     ax.scatter(x, y, (1.8 * font) ** 2, face, edgecolors=edges, lw=width, label="centres", **style)
     style |= {"size": font, "c": "black", "ha": "center", "va": "center_baseline", "clip_on": True}
-    for number in range(len(places)):
-        ax.text(x[number], y[number], str(number), **style)
+    if max(map(len, names)) > 3:  # A word would not fit in its circle.
+        style |= {"bbox": {"boxstyle": "round", "fc": "white", "ec": "0.4", "alpha": 0.85}}
+    write([ax.text(x[j], y[j], "", **style) for j in range(len(places))], names)
 
 
 def _histogram(ax: Axes, values: Floats, labels: NDArray[np.int32], colours: Floats) -> None:
@@ -186,4 +136,4 @@ def _histogram(ax: Axes, values: Floats, labels: NDArray[np.int32], colours: Flo
     bottoms = below - below[np.searchsorted(bins, bins)]
     ax.bar(edges[bins], counts, np.diff(edges)[bins], bottoms, align="edge", color=colours[owners])
     ax.set(ylabel="rows", ylim=(0, 1.15 * (bottoms + counts).max()))
-    ax.yaxis.set_major_locator(_whole_ticks())
+    ax.yaxis.set_major_locator(whole_ticks())

@@ -1,32 +1,47 @@
-"""Users' column names as axis labels: literal, and in a font that has their characters."""
+"""Users' names of columns and clusters: literal, and in a font that has their characters."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.text import Text
 
 
 def name_axes(axes: list[Axes], names: list[str]) -> None:
-    """Label x, and y if there are two names. A name that no font can show becomes a number."""
-    unshown = []
-    for index, name in enumerate(names):
-        texts = [(ax.xaxis, ax.yaxis)[index].label for ax in axes]
-        families = _families(texts[0], name)
-        if families is None:
-            unshown.append(name)
-            name, families = f"column {index + 1}", texts[0].get_fontfamily()
-        for text in texts:
-            text.set(text=name, fontfamily=families, parse_math=False, usetex=False)
+    """Label x, and y if there are two names."""
+    texts = [axis.label for ax in axes for axis in (ax.xaxis, ax.yaxis)[: len(names)]]
+    write(texts, names * len(axes), [f"column {i + 1}" for i in range(len(names))] * len(axes))
+
+
+def name_ticks(axis: Axis, places: Any, names: list[str]) -> None:
+    axis.set_ticks(places, names)
+    axis.set_ticklabels(write(axis.get_ticklabels(), names))
+
+
+def write(texts: Sequence[Text], names: list[str], numbers: list[str] | None = None) -> list[str]:
+    """Give each text its name, or its number if no font can show that. Returns what was given."""
+    unshown, written = {}, []
+    for index, (text, name) in enumerate(zip(texts, names, strict=True)):
+        if (families := _families(text, name)) is None:
+            unshown[name] = True
+            name, families = (
+                numbers[index] if numbers else f"no. {index + 1}",
+                text.get_fontfamily(),
+            )
+        text.set(text=name, fontfamily=families, parse_math=False, usetex=False)
+        written.append(name)
     if unshown:
         warnings.warn(
-            f"no installed font can show {', '.join(unshown)}, so the axes are numbered instead; "
+            f"no installed font can show {', '.join(unshown)}, so numbers stand in their place; "
             "install one that can, such as Noto Sans CJK for Chinese",
-            stacklevel=3,
+            stacklevel=4,
         )
+    return written
 
 
 def _families(text: Text, name: str) -> list[str] | None:

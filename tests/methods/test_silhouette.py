@@ -48,7 +48,7 @@ def measured(X, labels, weights=None, prune=True):
     data = read_data(X, Measuring(), weights)
     names, labels = read_labels(labels, len(labels))
     groups = Groups(data, labels, len(names), kernels.Team(2))
-    return kernels.mean_distances(groups.measuring(groups.means), labels, data.weights, prune)
+    return kernels.mean_distances(groups.to_means(), labels, data.weights, prune)
 
 
 @given(problems(most_rows=1200, widths=(1, 2, 5, 9, 17), most_clusters=8))

@@ -99,7 +99,16 @@ def test_any_shape_fits_the_terminal(rng, monkeypatch, d, k):
 def test_a_cluster_without_weight_has_no_centre():
     summary = summarize([[0], [1], [5], [6], [9]], [0, 0, 1, 1, 2], sample_weight=[1, 1, 1, 1, 0])
     assert_array_equal(summary.centers, [[0.5], [5.5], [np.nan]])
-    assert "nan" in str(summary)
+    assert "nan" not in str(summary)
+
+
+def test_given_centres_keep_their_numbers_and_may_be_empty():
+    summary = summarize([[0], [1], [5], [7]], [0, 0, 2, 2], centers=[[1], [99], [5]])
+    assert (summary.sizes.tolist(), summary.costs.tolist()) == ([2, 0, 2], [1, 0, 4])
+    assert summary.typical_rows.tolist() == [1, -1, 2]
+    assert "nan" not in str(summary) + summary._repr_html_()
+    with pytest.raises(ValueError, match="labels must be 0 to 0"):
+        summarize([[0], [1]], [0, 1], centers=[[1]])
 
 
 def test_mistakes_are_named(X):

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
-from kmeans_core import choose_k, kmeans
+from kmeans_core import KMeans, choose_k, kmeans, silhouette_samples
 
 matplotlib = pytest.importorskip("matplotlib")
 matplotlib.use("agg")
@@ -52,8 +52,6 @@ def test_rows_are_coloured_by_cluster_and_centres_numbered(X):
 
 
 def test_a_frame_names_the_axes_and_a_scaled_model_is_drawn_in_its_units(X):
-    from kmeans_core import KMeans
-
     frame = pytest.importorskip("pandas").DataFrame(X, columns=["a", "b"])
     model = KMeans(3, random_state=0).fit((frame - 5) / 2)
     model.scaling_ = (np.full(2, 5.0), np.full(2, 2.0))
@@ -141,9 +139,59 @@ def test_history(X):
 
 def test_scores(X):
     choice = choose_k(X, random_state=0)
-    curve, _, mark = plot.scores(choice).lines
-    assert dict(curve.get_xydata()) == choice.scores
+    ax = plot.scores(choice)
+    (curve, _, mark), (inertia,) = (each.lines for each in ax.figure.axes)
+    assert dict(curve.get_xydata()) == {k: choice.scores[k] for k in range(1, 13)}
+    assert dict(inertia.get_xydata()) == {k: choice.inertias[k] for k in range(1, 13)}
     assert mark.get_xydata().tolist() == [[3, choice.scores[3]]]
+    assert "3 groups stand out" in ax.get_title()
+    assert "Weak evidence" in plot.scores(choose_k(X[:30])).get_title()
+    render(ax)
+
+
+def test_plain_labels(X):
+    ax = plot.clusters(X, ["c"] * 30 + [r"$\a$"] * 30 + ["long name"] * 30)
+    assert [text.get_text() for text in ax.texts] == [r"$\a$", "c", "long name"]
+    assert np.allclose(drawn(ax)[1], X.reshape(3, 30, 2).mean(1)[[1, 0, 2]])
+    render(ax)
+
+
+@pytest.mark.parametrize("kind", ["clustering", "estimator", "labels", "sparse"])
+def test_under_cosine_rows_and_centres_share_a_circle(X, kind):
+    result, options = kmeans(X + 5, 3, metric="cosine", random_state=0), {}
+    rows = pytest.importorskip("scipy.sparse").csr_array(X + 5) if kind == "sparse" else X + 5
+    if kind == "estimator":
+        result = KMeans.from_centers(7 * result.centers, metric="cosine")
+    elif kind == "labels":
+        result, options = result.labels, {"metric": "cosine"}
+    for places in drawn(plot.clusters(rows, result, **options)):
+        assert np.allclose(np.linalg.norm(places, axis=1), 1)
+
+
+def test_means_of_length_one_are_not_taken_for_directions():
+    X = np.array([[0.5, 0], [1.5, 0]])
+    assert sorted(drawn(plot.clusters(X, kmeans(X, 1)))[0].tolist()) == X.tolist()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_silhouette(X, metric):
+    model = KMeans(3, metric=metric, random_state=0).fit(X)
+    ax, values = plot.silhouette(X, model), silhouette_samples(X, model.labels_, metric=metric)
+    for j, band in enumerate(ax.patches):
+        assert list(band.get_data().values) == sorted(values[model.labels_ == j], reverse=True)
+    assert ax.lines[-1].get_xdata()[0] == pytest.approx(values.mean())
+    assert "a sample of" in plot.silhouette(X, model.labels_, sample_size=40).get_title()
+    render(ax)
+
+
+def test_profile(X, rng):
+    labels = np.repeat([0, 1, 2], 30)
+    ax, means = plot.profile(X, labels, columns=[r"$\a$", "b"]), X.reshape(3, 30, 2).mean(1)
+    assert np.allclose(ax.images[0].get_array().T, (means - X.mean(0)) / X.std(0))
+    assert np.allclose([float(text.get_text()) for text in ax.texts], means.T.ravel(), atol=0.01)
+    render(ax)
+    wide = plot.profile(np.c_[rng.normal(size=(90, 200)), X], labels)
+    assert [name.get_text() for name in wide.get_yticklabels()][28:] == ["column 201", "column 202"]
 
 
 def test_mistakes_are_named(X):
@@ -154,3 +202,7 @@ def test_mistakes_are_named(X):
         plot.clusters(X[:5], result)
     with pytest.raises(ValueError, match="1 names"):
         plot.clusters(X, result, columns=["a"])
+    with pytest.raises(ValueError, match="two clusters"):
+        plot.silhouette(X, np.zeros(len(X)))
+    with pytest.raises(ValueError, match="X has 90 rows"):
+        plot.profile(X, [0, 1])
