@@ -153,15 +153,28 @@ class Network:
     def split_rows(self) -> list[tuple[int, int, int, float]]: ...
 
 class BorderScan:
+    tie: float
+    typical_cost: float
     def __init__(self, screen: Screen, exact: ExactCosts, network: Network) -> None: ...
     def scan(
-        self, prices: Doubles, tie: float, bands: Doubles | None = ..., drifts: Doubles | None = ...
-    ) -> None: ...
+        self,
+        prices: Doubles,
+        bands: Doubles | None = ...,
+        budgets: Doubles | None = ...,
+        drifts: Doubles | None = ...,
+        most_moved: float = ...,
+    ) -> int: ...
 
 class Router:
     def __init__(self, network: Network) -> None: ...
     def route(
-        self, least: Indices, most: Indices, quotas: Indices, prices: Doubles, reach: float
+        self,
+        least: Indices,
+        most: Indices,
+        quotas: Indices,
+        prices: Doubles,
+        reach: float,
+        typical_cost: float,
     ) -> bool: ...
 
 def draw_by_cluster(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from .._core.parts import Assignment, Update
 from .._core.prepared import Prepared
 from .._data.limits import Limits, read_limits
 from .._data.options import Limiting, Options
-from .._data.types import Array, Doubles, Labels
-from .transport import Transport
+from .._data.types import Array, Doubles, Indices, Labels
+from .transport import Transport, median
 from .whole_rows import whole_rows
 
 
@@ -39,10 +39,9 @@ class LimitedAssignment(Assignment):
             if self._limits.allow(network.loads):
                 return self.labels
             del self._search  # whose bounds would miss the moves to come
-            self._typical_cost = self._find_typical_cost(centers)
         else:
             self.exact.set_centers(centers)
-        transport.solve(centers, self._typical_cost, is_free)
+        transport.solve(centers, self._typical_cost(centers), is_free)
         self.labels = network.labels
         if self._limits.units is not None:
             self._round(earlier)
@@ -57,16 +56,23 @@ class LimitedAssignment(Assignment):
             labels.put(*self._refills.popitem())
         return labels
 
-    def _find_typical_cost(self, centers: Array) -> float:
-        """The scale at which the search for prices begins."""
-        rows = np.arange(0, self.data.n, self.data.n // 1024 + 1)
-        exact = kernels.ExactCosts(self.data.rows.take(rows), self.data.metric.p, kernels.Team(1))
+    @cached_property
+    def _few_rows(self) -> tuple[Indices, kernels.ExactCosts]:
+        n, units = self.data.n, self._limits.units
+        rows = np.arange(0, n, n // 256 + 1) if units is None else np.flatnonzero(units)
+        rows = rows[:: len(rows) // 257 + 1].copy()
+        view = self.data.rows.take(rows)
+        return rows, kernels.ExactCosts(view, self.data.metric.p, kernels.Team(1))
+
+    def _typical_cost(self, centers: Array) -> float:
+        """The scale of the search for prices: the median cost of the last labels."""
+        rows, exact = self._few_rows
         exact.set_centers(centers)
         costs, labels = np.empty(len(rows)), self.labels[rows]
         for others in labels, (labels + 1) % len(centers):  # for rows that lie on their centres
             exact.total_cost(others, None, costs)
             if costs.any():
-                return float(np.median(costs[costs > 0]))
+                return median(costs[costs > 0])
         return 1
 
     def _round(self, earlier: Labels | None) -> None:

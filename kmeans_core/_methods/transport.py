@@ -23,11 +23,18 @@ from .._data.types import Array, Doubles, Indices
 
 # These decide between equally cheap labels, so they stand here and not with the tuning.
 _TIE = 2.0**-42  # of cost + price: well above the rounding that prices gather
+_FIRST_BAND = 1 / 8  # of a typical cost
+_FIRST_REACH = 4  # in bands: how far a round may raise a price
+_OPTIONS_PER_MOVE, _SPARE_OPTIONS = 3, 24  # that a cluster's band should hold
 _SAMPLE_RATIO = 6
 _LEAST_SAMPLE = 3  # rows for each cluster
-_FAR_OFF = 1.5
-_OPTIONS_PER_MOVE, _SPARE_OPTIONS = 6, 24  # that a cluster's band should hold
+_FAR_OFF = 3  # times sqrt(ratio x n x k); a sample's prices leave about 0.3 times that misplaced
 _GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+def median(values: Doubles) -> float:
+    """The upper one, which is one of the values."""
+    return float(np.sort(values)[len(values) // 2])
 
 
 class Transport:
@@ -35,10 +42,12 @@ class Transport:
 
     def __init__(self, prepared: Prepared, exact: kernels.ExactCosts, limits: Limits) -> None:
         self._prepared, self._exact, self._limits = prepared, exact, limits
-        self._n, self._k = prepared.data.n, len(limits.least)
-        self.network = kernels.Network(self._n, self._k, limits.units)
-        self.prices = np.zeros(self._k)
-        self._bands = np.zeros(self._k)  # by cluster: how near a border a listed row is
+        self._n, self._k = n, k = prepared.data.n, len(limits.least)
+        self.network = kernels.Network(n, k, limits.units)
+        self.prices = np.zeros(k)
+        self._bands = np.zeros(k)  # by cluster: how much dearer than the best an option may be
+        has_sample = n >= _SAMPLE_RATIO * _LEAST_SAMPLE * k
+        self._far_off = _FAR_OFF * math.sqrt(_SAMPLE_RATIO * n * k) if has_sample else math.inf
 
     @cached_property
     def _scan(self) -> kernels.BorderScan:
@@ -50,16 +59,25 @@ class Transport:
 
     def solve(self, centers: Array, typical_cost: float, is_labelled: bool) -> None:
         """`is_labelled` says that the rows are at their best centres for the prices already."""
+        self._measure_by(typical_cost)
         if not self._bands.any():
-            self._bands = np.full(self._k, typical_cost / 4)
-        if not is_labelled:
-            self._scan.scan(self.prices, _TIE, self._bands)
-        if self._is_far_off():
-            self._take_prices_of_sample(centers, typical_cost)
-            is_labelled = True
+            self._bands += _FIRST_BAND * typical_cost
         if is_labelled:
-            self._scan.scan(self.prices, _TIE, self._bands)
-        self._settle(typical_cost)
+            is_near = math.fsum(self._misplaced()) <= self._far_off
+        else:
+            is_near = self._list_options() <= self._far_off
+        if not is_near:
+            self._take_prices_of_sample(centers, typical_cost)
+        if is_labelled or not is_near:
+            self._list_options()
+        self._settle()
+
+    def _measure_by(self, typical_cost: float) -> None:
+        self._scan.tie, self._scan.typical_cost = _TIE, typical_cost
+
+    def _list_options(self) -> int:
+        """Returns how many rows had to change cluster. Past `_far_off`, it has given up."""
+        return self._scan.scan(self.prices, self._bands, self._budgets(), None, self._far_off)
 
     def _quotas(self) -> Indices:
         """The loads that the prices call for."""
@@ -72,15 +90,11 @@ class Transport:
         rows: Doubles = np.abs(self.network.loads - self._quotas()) * (self._n / self._limits.total)
         return rows
 
-    # The sample
+    def _budgets(self) -> Doubles:
+        """How many options each cluster should get, by its recent moves and those to come."""
+        return _OPTIONS_PER_MOVE * (self.network.n_moves + 2 * self._misplaced()) + _SPARE_OPTIONS
 
-    def _is_far_off(self) -> bool:
-        """Whether more rows are misplaced than the chance in a sample would leave."""
-        if self._n < _SAMPLE_RATIO * _LEAST_SAMPLE * self._k:
-            return False
-        return math.fsum(self._misplaced()) > _FAR_OFF * math.sqrt(
-            _SAMPLE_RATIO * self._n * self._k
-        )
+    # The sample
 
     @cached_property
     def _sample(self) -> Transport:
@@ -99,6 +113,7 @@ class Transport:
         sample = self._sample
         is_new = not sample._bands.any()
         sample._exact.set_centers(centers)
+        sample._measure_by(typical_cost)
         sample._start_from(self.prices)
         sample.solve(centers, typical_cost, True)
         if is_new:
@@ -107,37 +122,39 @@ class Transport:
 
     def _start_from(self, prices: Doubles) -> None:
         self.prices = prices
-        self._scan.scan(prices, _TIE)
+        self._scan.scan(prices)
 
     # The rounds
 
-    def _settle(self, reach: float) -> None:
+    def _settle(self) -> None:
         """Each round adds options, reaches farther, or widens a tie, so there is a last one."""
-        network, first_bands, tie, growth = self.network, self._bands, _TIE, 2.0
-        first_options, bands = network.n_options.copy(), first_bands
-        while (network.loads != (quotas := self._quotas())).any():
+        network, n_short = self.network, 0
+        first_options, bands = network.n_options.copy(), self._bands.copy()
+        reach, moved = _FIRST_REACH * median(bands), 0
+        while (network.loads != (quotas := self._quotas())).any() or moved:
             before, n_options = self.prices, network.n_options.sum()
             is_done = self._route(quotas, reach)
-            rises = self.prices - before
-            wanted = _OPTIONS_PER_MOVE * (network.n_moves + self._misplaced())
-            bands = np.where(wanted > network.n_options, np.minimum(2 * bands, 1e300), bands)
-            self._scan.scan(self.prices, tie, bands, rises - rises.min())
+            rises, budgets = self.prices - before, self._budgets()
+            bands = np.where(budgets > network.n_options, np.minimum(2 * bands, 1e300), bands)
+            left = math.fsum(self._misplaced())
+            moved = self._scan.scan(self.prices, bands, budgets, rises - rises.min())
             if not is_done:
-                reach, growth = reach * growth, min(2 * growth, 2.0**16)
-            elif network.n_options.sum() == n_options:
-                tie *= 2
-        factors = (_OPTIONS_PER_MOVE * network.n_moves + _SPARE_OPTIONS) / (first_options + 1)
-        factors = factors.clip(0.25, np.where(network.n_moves, 2, 1))
-        self._bands = (first_bands * factors).clip(1e-300, 1e300)
+                # Not while it overshoots; but ever faster, for a cluster that is very far.
+                n_short += 1
+                reach *= 2.0 ** (n_short // 6 + (moved < left))
+            if moved and network.n_options.sum() == n_options:  # which only rounding can cause
+                self._scan.tie *= 2
+        factors = (self._budgets() / (first_options + 1)).clip(0.5, np.where(network.n_moves, 2, 1))
+        self._bands = (self._bands * factors).clip(1e-300, 1e300)
 
     def _route(self, quotas: Indices, reach: float) -> bool:
         least, most = self._limits.least, self._limits.most
         if not reach < 1e306:
             raise kernels.CostError
         prices = np.append(self.prices, 0)
-        is_done = self._router.route(least, most, quotas, prices, reach)
+        is_done = self._router.route(least, most, quotas, prices, reach, self._scan.typical_cost)
         # Without a choice of quotas only differences count, and small prices have more digits.
-        prices = prices[:-1] - (np.sort(prices[:-1])[self._k // 2] if least is most else prices[-1])
+        prices = prices[:-1] - (median(prices[:-1]) if least is most else prices[-1])
         # Undo what rounding has done to the signs.
         prices[((quotas < most) & (prices > 0)) | ((quotas > least) & (prices < 0))] = 0
         self.prices = prices

@@ -61,15 +61,22 @@ cdef int without_top(Transfer* nodes, int top) noexcept nogil:
 
 
 ctypedef struct Frontier:
-    # A binary heap of the clusters that a search has reached, by their distance.
+    # A binary heap of the clusters that a search has reached, by their distance. Equally far ones
+    # leave in the order they came, so that free paths are short and cannot take turns for ever.
     double* distances    # by cluster
+    int64_t* arrivals    # by cluster
     int* places          # by cluster: where it stands in `heap`
     int* heap
     int count
 
 
+cdef inline bint is_nearer(const Frontier* f, int a, int b) noexcept nogil:
+    return (f.distances[a] < f.distances[b]) | (
+        (f.distances[a] == f.distances[b]) & (f.arrivals[a] < f.arrivals[b]))
+
+
 cdef inline void sift_up(Frontier* f, int cluster, int place) noexcept nogil:
-    while place and f.distances[cluster] < f.distances[f.heap[(place - 1) >> 1]]:
+    while place and is_nearer(f, cluster, f.heap[(place - 1) >> 1]):
         f.heap[place] = f.heap[(place - 1) >> 1]
         f.places[f.heap[place]] = place
         place = (place - 1) >> 1
@@ -80,7 +87,7 @@ cdef inline int pop_nearest(Frontier* f) noexcept nogil:
     cdef int nearest = f.heap[0], place = 0, child = 1
     f.count -= 1
     while child < f.count:
-        child += f.distances[f.heap[child + 1]] < f.distances[f.heap[child]]
+        child += is_nearer(f, f.heap[child + 1], f.heap[child])
         f.heap[place] = f.heap[child]
         f.places[f.heap[place]] = place
         place, child = child, 2 * child + 1

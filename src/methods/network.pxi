@@ -10,12 +10,13 @@ ctypedef struct Option:
     int next            # option of the same row, or -1
 
 ctypedef struct Edge:
-    # The transfers from one cluster to another. The top one is always possible.
-    double rise    # of the top
+    # The transfers from one cluster to another. Those of rows that have left stay in the heap
+    # until a path wants them.
+    double rise    # of the top; infinite without one
     int to, top
 
 ctypedef struct Exits:
-    # A cluster's stretch of the edges.
+    # A cluster's stretch of the edges. Twice that stretch of the slots is its hash table.
     int first, count, room
 
 
@@ -26,7 +27,7 @@ cdef class Network:
     cdef readonly cnp.ndarray labels       # a cluster that holds some of each row
     cdef readonly cnp.ndarray loads        # by cluster, in units
     cdef readonly cnp.ndarray n_options    # by cluster: the ways out that its rows were given,
-    cdef readonly cnp.ndarray n_moves      # and those that they took
+    cdef readonly cnp.ndarray n_moves      # and the rows that paths took in or out
     cdef object weights
     cdef const Py_ssize_t* units
     cdef int* label_of
@@ -34,7 +35,7 @@ cdef class Network:
     cdef Py_ssize_t* options_of
     cdef Py_ssize_t* moves_of
 
-    cdef Pool options, transfers, edges
+    cdef Pool options, transfers, edges, slots
     cdef int* first_option    # by row, or -1
     cdef double* slack        # by row: how much dearer than its best all its unlisted centres are
     cdef Exits* exits
@@ -52,7 +53,7 @@ cdef class Network:
         self.moves_of = indices_out(self.n_moves, k)
         self.load_of[0] = n if units is None else units.sum()
         self.options, self.transfers = Pool(sizeof(Option)), Pool(sizeof(Transfer))
-        self.edges = Pool(sizeof(Edge))
+        self.edges, self.slots = Pool(sizeof(Edge)), Pool(2 * sizeof(int))
 
     cdef inline Py_ssize_t units_of(self, Py_ssize_t i) noexcept nogil:
         return self.units[i] if self.units else 1
@@ -110,7 +111,7 @@ cdef class Network:
                 self.memory.allocate("first_option", 4 * self.n), 255, 4 * self.n)
         self.forget_options()
         self.exits = <Exits*>self.memory.zeros("exits", self.k * sizeof(Exits))
-        self.transfers.used = self.edges.used = 0
+        self.transfers.used = self.edges.used = self.slots.used = 0
         self.spare_transfer = -1
         memset(self.options_of, 0, 8 * self.k)
         memset(self.moves_of, 0, 8 * self.k)
@@ -157,11 +158,9 @@ cdef class Network:
         self.load_of[old.center] -= units
         self.load_of[new.center] += units
         self.label_of[old.row] = new.center
-        while other >= 0:
-            if other != target and new.units == units:
+        while other >= 0 and new.units == units:
+            if other != target:
                 self.offer(target, other)
-            if other != source and old.units == 0:
-                self.drop_spent(old.center, self.option(other).center)
             other = self.option(other).next
         return 0
 
@@ -176,54 +175,58 @@ cdef class Network:
 
     # Edges
 
-    cdef inline Edge* find_edge(self, int cluster, int to) noexcept nogil:
-        cdef Edge* edges = self.edges_of(cluster)
-        cdef int e
-        for e in range(self.exits[cluster].count):
-            if edges[e].to == to:
-                return edges + e
-        return NULL
+    cdef inline int* slot(self, int cluster, int to) noexcept nogil:
+        """Where the place of this edge among the cluster's is kept; it holds -1 for none."""
+        cdef int* slots = <int*>self.slots.items + 2 * <Py_ssize_t>self.exits[cluster].first
+        cdef const Edge* edges = self.edges_of(cluster)
+        cdef int mask = 2 * self.exits[cluster].room - 1, at = to & mask
+        while slots[at] >= 0 and edges[slots[at]].to != to:
+            at = (5 * at + 1) & mask
+        return slots + at
+
+    cdef inline Edge* edge(self, int cluster, int to) noexcept nogil:
+        """One that is known to be there."""
+        return self.edges_of(cluster) + self.slot(cluster, to)[0]
 
     cdef int offer(self, int source, int target) except -1 nogil:
         cdef int cluster = self.option(source).center, to = self.option(target).center
         cdef int node = self.spare_transfer
-        cdef Edge* edge = self.find_edge(cluster, to)
+        cdef Exits* exits = &self.exits[cluster]
         if node < 0:
             node = self.transfers.take(1)
         else:
             self.spare_transfer = self.transfer(node).sibling
         self.transfer(node)[0] = Transfer(
             self.option(target).cost - self.option(source).cost, source, target, -1, -1)
-        if edge:
-            node = meld(self.transfer(0), edge.top, node)
-        else:
-            edge = self.add_edge(cluster)
-        edge[0] = Edge(self.transfer(node).rise, to, node)
+        if exits.count == exits.room:
+            self.widen(cluster)
+        cdef int* slot = self.slot(cluster, to)
+        cdef Edge* edges = self.edges_of(cluster)
+        if slot[0] < 0:
+            slot[0] = exits.count
+            exits.count += 1
+        elif edges[slot[0]].top >= 0:
+            node = meld(self.transfer(0), edges[slot[0]].top, node)
+        edges[slot[0]] = Edge(self.transfer(node).rise, to, node)
         return 0
 
-    cdef Edge* add_edge(self, int cluster) except NULL nogil:
+    cdef int widen(self, int cluster) except -1 nogil:
+        """Move a cluster's edges to a stretch of twice the length."""
         cdef Exits* exits = &self.exits[cluster]
-        cdef int first
-        if exits.count == exits.room:
-            exits.room = 2 * exits.room + 8
-            first = self.edges.take(exits.room)
-            memcpy(<Edge*>self.edges.items + first, self.edges_of(cluster),
-                   exits.count * sizeof(Edge))
-            exits.first = first
-        exits.count += 1
-        return self.edges_of(cluster) + exits.count - 1
+        cdef int e, room = max(2 * exits.room, 8), first = self.edges.take(room)
+        self.slots.take(room)
+        memcpy(<Edge*>self.edges.items + first, self.edges_of(cluster), exits.count * sizeof(Edge))
+        memset(self.slots.items + first * self.slots.item_size, 255, room * self.slots.item_size)
+        exits.first, exits.room = first, room
+        for e in range(exits.count):
+            self.slot(cluster, self.edges_of(cluster)[e].to)[0] = e
+        return 0
 
-    cdef void drop_spent(self, int cluster, int to) noexcept nogil:
-        """Transfers of rows that have left stay in a heap until they come to its top."""
-        cdef Edge* edge = self.find_edge(cluster, to)
+    cdef inline double true_rise(self, Edge* edge) noexcept nogil:
+        """Drop the transfers of rows that have left from the top of the edge."""
         cdef int spent
-        if not edge:
-            return
         while edge.top >= 0 and self.option(self.transfer(edge.top).source).units == 0:
             spent, edge.top = edge.top, without_top(self.transfer(0), edge.top)
             self.transfer(spent).sibling, self.spare_transfer = self.spare_transfer, spent
-        if edge.top >= 0:
-            edge.rise = self.transfer(edge.top).rise
-        else:
-            self.exits[cluster].count -= 1
-            edge[0] = self.edges_of(cluster)[self.exits[cluster].count]
+            edge.rise = self.transfer(edge.top).rise if edge.top >= 0 else INFINITY
+        return edge.rise

@@ -17,93 +17,131 @@ cdef class Router:
     cdef Py_ssize_t* quotas
     cdef Py_ssize_t* excess    # by node: load - quota
     cdef double* prices
-    cdef double* ceilings      # of the prices
+    cdef double* reaches       # how much farther each price may rise against the others
+    cdef double typical_cost
     cdef Signals signals
 
     cdef Frontier frontier
-    cdef int* reached
-    cdef int n_reached
+    cdef int64_t n_arrivals
+    cdef int* passed           # the nodes that a search has taken from the frontier, in order
+    cdef int n_passed
     cdef int* before           # by node: the one before it on its path,
     cdef double* rises         # the rise of the edge from that,
     cdef Transfer* steps       # and its top transfer
-    cdef double horizon        # the distance of the nearest end so far,
-    cdef int end               # which is this node, or -1 for a ceiling
+    cdef int* roots            # and the overfull node that it begins at
+    cdef bint* stuck           # by node: its last search found nothing within reach
+    cdef int* ends             # the nodes found that lack units, nearest first
+    cdef int n_ends
+    cdef double horizon        # no search goes beyond this distance
 
     def __init__(self, Network network):
-        cdef Py_ssize_t node, nodes = network.k + 1
+        cdef Py_ssize_t nodes = network.k + 1
         self.memory, self.network, self.hub = Arena(), network, network.k
         self.excess = <Py_ssize_t*>self.memory.allocate("excess", 8 * nodes)
-        self.ceilings = <double*>self.memory.allocate("ceilings", 8 * nodes)
-        self.reached = <int*>self.memory.allocate("reached", 4 * nodes)
+        self.reaches = <double*>self.memory.allocate("reaches", 8 * nodes)
+        self.passed = <int*>self.memory.allocate("passed", 4 * nodes)
         self.before = <int*>self.memory.allocate("before", 4 * nodes)
+        self.roots = <int*>self.memory.allocate("roots", 4 * nodes)
+        self.stuck = <bint*>self.memory.allocate("stuck", sizeof(bint) * nodes)
+        self.ends = <int*>self.memory.allocate("ends", 4 * nodes)
         self.rises = <double*>self.memory.allocate("rises", 8 * nodes)
         self.steps = <Transfer*>self.memory.allocate("steps", sizeof(Transfer) * nodes)
         self.frontier.distances = <double*>self.memory.allocate("distances", 8 * nodes)
+        self.frontier.arrivals = <int64_t*>self.memory.allocate("arrivals", 8 * nodes)
         self.frontier.places = <int*>self.memory.allocate("places", 4 * nodes)
         self.frontier.heap = <int*>self.memory.allocate("heap", 4 * nodes)
-        for node in range(nodes):
-            self.frontier.distances[node] = INFINITY
 
-    def route(self, least, most, quotas, prices, double reach):
+    def route(self, least, most, quotas, prices, double reach, double typical_cost):
         """Bring loads and `quotas` together. `prices` has the hub's last, and each may rise by
         `reach`, beyond which unlisted options are likely to be better. False if that was too few.
         """
-        cdef int node, searches = 0
-        cdef bint done = True
+        cdef int node, end
         self.least, self.most = indices_in(least, self.hub), indices_in(most, self.hub)
         self.quotas, self.prices = indices_out(quotas, self.hub), doubles_out(prices, self.hub + 1)
+        self.typical_cost = typical_cost
         self.excess[self.hub], self.signals = 0, Signals(now(), False)
         for node in range(self.hub):
             self.excess[node] = self.network.load_of[node] - self.quotas[node]
             self.excess[self.hub] -= self.excess[node]
         for node in range(self.hub + 1):
-            self.ceilings[node] = self.prices[node] + reach
+            self.reaches[node], self.stuck[node] = reach, False
         with nogil:
-            for node in range(self.hub + 1):
-                while self.excess[node] > 0:
-                    searches += 1
-                    if searches % 64 == 0:
-                        self.check_signals()
-                    self.search(node)
-                    if self.end < 0:
-                        done = False
-                        break
-                    while self.augment(node):
+            while self.search():
+                for end in range(self.n_ends):
+                    while self.augment(self.ends[end]):
                         pass
-        return done
+                self.check_signals()
+        for node in range(self.hub + 1):
+            if self.excess[node]:
+                return False
+        return True
 
     cdef int check_signals(self) except -1 nogil:
         poll(&self.signals)
         return -1 if self.signals.interrupted else 0
 
-    cdef void search(self, int source) noexcept nogil:
-        """Find the nearest node that lacks units, and raise the prices of those nearer still."""
+    cdef bint search(self) noexcept nogil:
+        """Grow paths from all overfull nodes to the nearer of those that lack units, and raise the
+        prices so that these paths are free. False if there was no node to begin at."""
         cdef double* distances = self.frontier.distances
-        cdef int node, place
-        self.frontier.count = self.n_reached = 0
-        self.horizon, self.end = INFINITY, -1
-        self.arrive(source, source, 0, 0)
-        while self.frontier.count and distances[self.frontier.heap[0]] < self.horizon:
-            node = pop_nearest(&self.frontier)
-            if distances[node] + (self.ceilings[node] - self.prices[node]) < self.horizon:
-                self.horizon = distances[node] + max(self.ceilings[node] - self.prices[node], 0)
-                self.end = -1
+        cdef double limit
+        cdef int node, lacking = 0, blocked = -1
+        self.frontier.count = self.n_passed = self.n_ends = 0
+        self.horizon = INFINITY
+        for node in range(self.hub + 1):
+            distances[node] = INFINITY
+            lacking += self.excess[node] < 0
+            if self.excess[node] > 0 and not self.stuck[node]:
+                self.roots[node] = node
+                self.arrive(node, node, 0, 0)
+        while self.frontier.count and distances[self.frontier.heap[0]] <= self.horizon:
+            node = self.passed[self.n_passed] = pop_nearest(&self.frontier)
+            self.n_passed += 1
+            if self.excess[node] < 0:
+                self.ends[self.n_ends] = node
+                self.n_ends += 1
+                if 4 * self.n_ends >= lacking:    # farther ones mostly share a used-up edge
+                    self.horizon = distances[node]
+                    break
+            limit = distances[node] + self.reaches[node]
+            if limit < self.horizon:
+                self.horizon, blocked = limit, self.roots[node]
             if node == self.hub:
                 self.leave_hub()
             else:
                 self.leave(node)
-        for place in range(self.n_reached):
-            node = self.reached[place]
-            self.prices[node] += max(self.horizon - distances[node], 0)
-            distances[node] = INFINITY
+        if self.n_ends:
+            self.horizon = distances[self.ends[self.n_ends - 1]]
+        elif blocked >= 0:
+            self.stuck[blocked] = True
+        if self.n_passed:
+            self.reprice()
+        return self.n_passed > 0
+
+    cdef void reprice(self) noexcept nogil:
+        """Only differences count. The price at the middle distance stays, so that one very far
+        cluster does not cost all the others their digits."""
+        cdef double distance, middle = self.horizon
+        cdef int node
+        if self.n_passed > self.hub // 2:
+            middle = min(self.frontier.distances[self.passed[self.hub // 2]], middle)
+        for node in range(self.hub + 1):
+            distance = min(self.frontier.distances[node], self.horizon)
+            self.prices[node] += middle - distance
+            self.reaches[node] = max(self.reaches[node] - (self.horizon - distance), 0)
 
     cdef inline void leave(self, int cluster) noexcept nogil:
-        cdef const Edge* edges = self.network.edges_of(cluster)
-        cdef int e
+        cdef Edge* edges = self.network.edges_of(cluster)
+        cdef const double* prices = self.prices
+        cdef const double* distances = self.frontier.distances
+        cdef double start = distances[cluster], price = prices[cluster]
+        cdef int e, to
         if self.quotas[cluster] < self.most[cluster]:
             self.relax(cluster, self.hub, 0)
         for e in range(self.network.exits[cluster].count):
-            self.relax(cluster, edges[e].to, edges[e].rise)
+            to = edges[e].to
+            if start + (edges[e].rise + (prices[to] - price)) < distances[to]:
+                self.relax(cluster, to, self.network.true_rise(edges + e))
 
     cdef inline void leave_hub(self) noexcept nogil:
         cdef int cluster
@@ -112,59 +150,76 @@ cdef class Router:
                 self.relax(self.hub, cluster, 0)
 
     cdef inline void relax(self, int node, int to, double rise) noexcept nogil:
-        # Only rounding can make the length of an edge negative.
-        cdef double distance = self.frontier.distances[node] + max(
-            rise + (self.prices[to] - self.prices[node]), 0)
-        if distance < min(self.frontier.distances[to], self.horizon):
+        # A free edge is off zero by the rounding of the prices, either way.
+        cdef double length = rise + (self.prices[to] - self.prices[node])
+        cdef double noise = 2.0 ** -48 * (
+            fabs(self.prices[to]) + fabs(self.prices[node]) + self.typical_cost)
+        cdef double distance = self.frontier.distances[node] + (length if length > noise else 0)
+        if distance < self.frontier.distances[to] and distance <= self.horizon:
             self.arrive(node, to, rise, distance)
 
     cdef void arrive(self, int node, int to, double rise, double distance) noexcept nogil:
         cdef Frontier* f = &self.frontier
-        self.before[to], self.rises[to] = node, rise
-        if self.excess[to] < 0:
-            self.horizon, self.end = distance, to
-            return
+        self.before[to], self.rises[to], self.roots[to] = node, rise, self.roots[node]
         if f.distances[to] == INFINITY:
-            self.reached[self.n_reached], f.places[to] = to, f.count
-            self.n_reached += 1
+            f.places[to] = f.count
             f.count += 1
-        f.distances[to] = distance
+        self.n_arrivals += 1
+        f.distances[to], f.arrivals[to] = distance, self.n_arrivals
         sift_up(f, to, f.places[to])
 
-    cdef Py_ssize_t capacity(self, int node, int to) noexcept nogil:
-        """The units that one step of the path can take, for as long as it is free."""
+    cdef bint is_free(self, int node, int to) noexcept nogil:
+        """Whether this edge of a path still is. It notes the transfer to use."""
         cdef Edge* edge
-        if to == self.hub:
-            return self.most[node] - self.quotas[node]
-        if node == self.hub:
-            return self.quotas[to] - self.least[to]
-        edge = self.network.find_edge(node, to)
-        if not edge or edge.rise > self.rises[to]:
-            return 0
+        self.steps[to].source = self.steps[to].target = -1
+        if node == self.hub or to == self.hub:
+            return True
+        edge = self.network.edge(node, to)
+        if self.network.true_rise(edge) > self.rises[to]:
+            return False
         self.steps[to] = self.network.transfer(edge.top)[0]
-        return self.network.option(self.steps[to].source).units
+        return True
 
-    cdef int augment(self, int source) except -1 nogil:
-        """Send what the path can take, and say if that was any. Equal rows reuse one path."""
-        cdef Py_ssize_t units = min(self.excess[source], -self.excess[self.end])
+    cdef Py_ssize_t capacity(self, int root, int end) noexcept nogil:
+        """The units that a path can take for free."""
+        cdef Py_ssize_t units = min(self.excess[root], -self.excess[end])
+        cdef int node, to = end
+        while units and to != root:
+            units, to = units * self.is_free(self.before[to], to), self.before[to]
+        to = end
+        while units and to != root:
+            node = self.before[to]
+            if to == self.hub:
+                units = min(units, self.most[node] - self.quotas[node])
+            elif node == self.hub:
+                units = min(units, self.quotas[to] - self.least[to])
+            elif node != root and self.steps[node].target == self.steps[to].source:
+                # One row goes through the node, so how little of it lies there is no limit.
+                self.steps[node].target, self.steps[to].source = self.steps[to].target, -1
+            else:
+                units = min(units, self.network.option(self.steps[to].source).units)
+            to = node
+        return units
+
+    cdef int augment(self, int end) except -1 nogil:
+        """Send what a path can take, and say if that was any. Equal rows reuse one path."""
+        cdef int node, to = end, root = self.roots[end]
+        cdef Py_ssize_t units = self.capacity(root, end)
         cdef Py_ssize_t* moves = self.network.moves_of
-        cdef int node, to = self.end
-        while units and to != source:
-            units, to = min(units, self.capacity(self.before[to], to)), self.before[to]
         if not units:
             return False
-        self.excess[source] -= units
-        self.excess[self.end] += units
-        to = self.end
-        while to != source:
+        self.excess[root] -= units
+        self.excess[end] += units
+        while to != root:
             node = self.before[to]
             if to == self.hub:
                 self.quotas[node] += units
             elif node == self.hub:
                 self.quotas[to] -= units
-            else:
+            elif self.steps[to].source >= 0:
                 self.network.move(self.steps[to].source, self.steps[to].target, units)
                 self.network.slack[self.network.option(self.steps[to].source).row] = -INFINITY
                 moves[node] += 1
+                moves[to] += 1
             to = node
         return True
