@@ -244,9 +244,7 @@ def long_transform():
 # Each prepares a call that takes two threads many seconds, nearly all in the phase named.
 LONG_CALLS = {
     "silhouette": lambda: (
-    "silhouette": lambda: (
         lambda: kmeans_core.silhouette_score(rows(2**20, 8), np.arange(2**20) % 3)
-    ),
     ),
     "seeding": lambda: long_fit(200_000, 500, 5000, seeded=False),
     "one iteration": lambda: long_fit(400_000, 300, 20_000),
