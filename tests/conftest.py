@@ -1,4 +1,6 @@
+import json
 import os
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -28,3 +30,17 @@ def shared():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def output(capsys, tmp_path, monkeypatch):
+    """What a command line prints when it succeeds in an empty folder; parsed, if it is JSON."""
+    run = pytest.importorskip("kmeans_core.cli.commands", exc_type=ImportError).run
+    monkeypatch.chdir(tmp_path)
+
+    def output(line):
+        status, captured = run(shlex.split(line)), capsys.readouterr()
+        assert status == 0, captured.err
+        return json.loads(captured.out) if "--json" in line else captured.out
+
+    return output

@@ -7,8 +7,9 @@ import math
 import shutil
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -62,16 +63,16 @@ class Summary:
         return f"<div><p>{html.escape(_headline(self))}</p>{''.join(tables)}<p>{notes}</p></div>"
 
 
-def as_text(summary: Summary, width: int, typical: Sequence[str] | None = None) -> str:
+def as_text(summary: Summary, width: int, typical: Column | None = None) -> str:
     """`typical` names the typical rows, in place of their indices."""
-    facts = _facts(summary, typical)
+    facts, across = _facts(summary, typical), partial(_centers_across, summary)
     down = [facts[0]] + [
         Column(shortened(summary.columns[i]), aligned(summary.centers[:_MOST_CLUSTERS, i]))
         for i in _shown(summary)
     ]
     lines = [*textwrap.wrap(_headline(summary), width), "", *text_table(facts, width), ""]
-    fits = _length(text_table(down, 2**31)[0]) <= width
-    lines += ["Centres:", *text_table(down if fits else _centers_across(summary), width)]
+    layouts = (text_table(each, width) for each in (down, *map(across, (4, 3))))
+    lines += ["Centres:", *min(layouts, key=lambda table: table.count(""))]  # in the fewest parts
     if len(summary.clusters) > 1:
         lines += ["", "Set apart by (mean less that of all rows, in standard deviations):"]
         names = facts[0].cells
@@ -108,12 +109,12 @@ def text_table(columns: list[Column], width: int) -> list[str]:
     return [line.rstrip() for line in lines[1:]]
 
 
-def aligned(values: Array) -> list[str]:
-    """Enough decimals for four digits of a usual value, and three of the values' spread."""
+def aligned(values: Array, digits: int = 4) -> list[str]:
+    """Enough decimals for so many digits of a usual value, and one less of the values' spread."""
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
-    largest = float(abs(finite).max())
-    sizes = [max(float(np.median(abs(finite))), largest / 100), 10 * float(np.ptp(finite))]
-    decimals = max(0, 3 - math.floor(math.log10(min(filter(None, sizes), default=1000))))
+    largest, median = float(abs(finite).max()), float(np.median(abs(finite)))
+    sizes = [median if median > largest / 30 else largest, 10 * float(np.ptp(finite))]
+    decimals = max(0, digits - 1 - math.floor(math.log10(min(filter(None, sizes), default=1000))))
     if decimals > 9 or largest >= 1e15:
         return _dashed(values, ".7g")
     return _dashed(values, f"z.{decimals}f")
@@ -135,7 +136,7 @@ def _headline(summary: Summary) -> str:
     return line
 
 
-def _facts(summary: Summary, typical: Sequence[str] | None) -> list[Column]:
+def _facts(summary: Summary, typical: Column | None) -> list[Column]:
     """A row for each cluster."""
     amounts = summary.sizes if summary.weights is None else summary.weights
     columns = [
@@ -147,9 +148,11 @@ def _facts(summary: Summary, typical: Sequence[str] | None) -> list[Column]:
     ]
     if not math.isnan(summary.silhouette):
         columns.append(Column("silhouette", _dashed(summary.silhouettes, "z.2f")))
-    names = map(str, summary.typical_rows) if typical is None else map(shortened, typical)
-    rows = [name if size else "-" for name, size in zip(names, summary.sizes, strict=True)]
-    columns.append(Column("typical row", rows))
+    title, names, _ = typical or Column("typical row", list(map(str, summary.typical_rows)))
+    rows = [
+        shortened(name) if size else "-" for name, size in zip(names, summary.sizes, strict=True)
+    ]
+    columns.append(Column(shortened(title), rows))
     return [column._replace(cells=column.cells[:_MOST_CLUSTERS]) for column in columns]
 
 
@@ -165,10 +168,10 @@ def _shown(summary: Summary) -> Indices:
     return telling_columns(summary, _COLUMNS_OF_WIDE if is_wide else _MOST_COLUMNS)
 
 
-def _centers_across(summary: Summary) -> list[Column]:
+def _centers_across(summary: Summary, digits: int = 4) -> list[Column]:
     """A row for each column of the data."""
     shown = _shown(summary)
-    rows = [aligned(summary.centers[:_MOST_CLUSTERS, i]) for i in shown]
+    rows = [aligned(summary.centers[:_MOST_CLUSTERS, i], digits) for i in shown]
     return [Column("cluster", [shortened(summary.columns[i]) for i in shown], True)] + [
         Column(shortened(str(name)), list(cells))
         for name, cells in zip(summary.clusters, zip(*rows, strict=True), strict=False)
@@ -232,9 +235,14 @@ def _html_table(columns: list[Column], contrasts: Doubles | None = None) -> str:
     return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
 
 
+def printable(name: str) -> str:
+    """On one line, without what a terminal would obey."""
+    return name if name.isprintable() else "".join(c if c.isprintable() else " " for c in name)
+
+
 def shortened(name: str) -> str:
-    """On one line, without what a terminal would obey; a long one loses its middle."""
-    name = "".join(char if char.isprintable() else " " for char in name)
+    """A long name loses its middle."""
+    name = printable(name)
     half = (_LONGEST_NAME - 3) // 2
     return name if len(name) <= _LONGEST_NAME else f"{name[:half]}...{name[-half:]}"
 

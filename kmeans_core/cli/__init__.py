@@ -11,7 +11,7 @@ import signal
 import sys
 from importlib.util import find_spec
 
-_EXTRA = ("click", "matplotlib", "polars", "rich", "tqdm")
+_EXTRA = ("click", "matplotlib", "polars", "python_calamine", "rich", "tqdm", "xlsxwriter")
 _STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 

@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from . import vectors
 from .reading import InputTable, stacked
 from .reading.numbers import ANY_NUMBER, MISSING, is_missing, matches, parse
+from .roles import why_no_measurement
 
-_IDENTIFIER = re.compile(
-    r"(?i:#|id|idx|index|no\.?|nr\.?|row[ _.]?(id|names?|no|num|number)?|unnamed: \d+|\.\.\.1"
-    r"|level_0|__index_level_\d+__|.*[ _.]id)|.*[a-z]I[Dd]|编号|序号"
-)
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum|summe|gesamt|合计|总计")
 
 
@@ -27,10 +25,12 @@ class Matrix:
     names: list[str]
     left_out: dict[str, str]  # column -> why
     kept: NDArray[np.bool_] | None  # the table's rows that are in X; None for all
+    weights: NDArray[np.float64] | None = None
+    vector_widths: dict[str, int] = field(default_factory=dict)  # of the columns of vectors
 
 
 def find_columns(table: InputTable, wanted: Sequence[str]) -> list[str]:
-    """The names that `--columns` means: names or positions from 1, parted by commas."""
+    """What a flag such as `--columns` means: names or positions from 1, parted by commas."""
     found = []
     for group in wanted:
         for word in [group] if group in table.positions else map(str.strip, group.split(",")):
@@ -50,31 +50,92 @@ def listed(items: Sequence[object], limit: int = 20) -> str:
     return ", ".join(map(str, items[:limit])) + rest
 
 
-def to_matrix(table: InputTable, names: list[str], drop_missing: bool) -> Matrix:
-    """The columns `names`, or if that is empty every column of measurements."""
-    unasked = set(table.names).difference(names) if names else set()
-    left_out = {name: "not asked for" for name in table.names if name in unasked}
-    if isinstance(table.cells, np.ndarray):
-        names = names or table.names
-        X = table.cells
-        if names != table.names:
-            X = X[:, [table.positions[name] for name in names]]
+def to_matrix(
+    table: InputTable,
+    names: list[str],
+    drop_missing: bool,
+    excluded: Sequence[str] = (),
+    weights: str | None = None,
+) -> Matrix:
+    """The columns `names`; or if that is empty, the vectors or every column of measurements."""
+    left_out = dict.fromkeys(excluded, "excluded") | ({weights: "the weights"} if weights else {})
+    offered = [name for name in names or table.names if name not in left_out]
+    if not offered:
+        raise ValueError("no column is left to cluster; see --columns, --exclude and --weights")
+    vector = None if names else _the_vectors(table, offered)
+    why_unused = f"beside the vectors in {vector}" if vector else "not asked for"
+    if names or vector or isinstance(table.cells, np.ndarray):
+        used = [vector] if vector else offered
+        X, widths = _numbers(table, used)
     else:
-        cells = table.cells[names] if names else table.cells
-        values = _values(table, cells)
-        if not names:
-            left_out = _not_measurements(table, cells, values)
-            names = [name for name in table.names if name not in left_out]
-            values = values[[table.positions[name] for name in names]] if left_out else values
-        if not names:
+        values = _values(table, table.cells)
+        left_out = _not_measurements(table, table.cells, values) | left_out
+        used = [name for name in offered if name not in left_out]
+        if not used:
             reasons = listed([f"{name} ({why})" for name, why in left_out.items()], 5)
             raise ValueError(f"no column of numbers among {reasons}; see --separator, --columns")
-        single = set(cells[names].dtypes) == {pl.Float32}
-        X = np.array(values.T, np.float32 if single else np.float64, order="C")
-    kept = _complete_rows(table, X, names, drop_missing)
+        values = values[[table.positions[name] for name in used]] if left_out else values
+        X, widths = _as_matrix(table.cells[used], values), {}
+    unused = set(table.names).difference(used)
+    left_out = {name: left_out.get(name, why_unused) for name in table.names if name in unused}
+    sources = [name for name in used for _ in range(widths.get(name, 1))]
+    kept = _complete_rows(table, X, sources, drop_missing)
     if table.lines is not None and table.format.skip_footer is None:
         _check_total_row(table, X)
-    return Matrix(X if kept is None else X[kept], names, left_out, kept)
+    amounts = None
+    if weights:
+        amounts, kept = _weights(table, weights, kept, drop_missing)
+    parts = [vectors.part_names(name, widths[name]) if name in widths else [name] for name in used]
+    names = [name for part in parts for name in part]
+    return Matrix(X if kept is None else X[kept], names, left_out, kept, amounts, widths)
+
+
+def _the_vectors(table: InputTable, offered: list[str]) -> str | None:
+    if isinstance(table.cells, np.ndarray) or table.lines is not None:
+        return None
+    found = [column.name for column in table.cells[offered] if vectors.holds_vectors(column)]
+    if len(found) > 1:
+        raise ValueError(f"the columns {listed(found)} hold vectors; name one with --columns")
+    return found[0] if found else None
+
+
+def _numbers(table: InputTable, names: list[str]) -> tuple[NDArray[Any], dict[str, int]]:
+    """These columns side by side, and the widths of those that hold vectors."""
+    if isinstance(table.cells, np.ndarray):
+        places = [table.positions[name] for name in names]
+        return (table.cells if names == table.names else table.cells[:, places]), {}
+    cells = table.cells[names]
+    if table.lines is not None or not any(map(vectors.holds_numbers, cells)):
+        return _as_matrix(cells, _values(table, cells)), {}
+    wide = {
+        column.name: vectors.as_rows(column) for column in cells if vectors.holds_numbers(column)
+    }
+    parts = [wide[name] if name in wide else _numbers(table, [name])[0] for name in names]
+    widths = {name: rows.shape[1] for name, rows in wide.items()}
+    return (np.hstack(parts) if len(parts) > 1 else parts[0]), widths
+
+
+def _as_matrix(cells: pl.DataFrame, values: NDArray[Any]) -> NDArray[Any]:
+    single = set(cells.dtypes) == {pl.Float32}
+    return np.array(values.T, np.float32 if single else np.float64, order="C")
+
+
+def _weights(
+    table: InputTable, name: str, kept: NDArray[np.bool_] | None, drop_missing: bool
+) -> tuple[NDArray[np.float64], NDArray[np.bool_] | None]:
+    """The weights of the rows that are kept, and which those are."""
+    column = _numbers(table, [name])[0].astype(np.float64)
+    if column.shape[1] > 1:
+        raise ValueError(f"column {name} holds vectors, and a weight is one number")
+    if (weighed := _complete_rows(table, column, [name], drop_missing)) is not None:
+        kept = weighed if kept is None else kept & weighed
+    if (negative := column[:, 0] < 0).any():
+        place = table.place(int(negative.argmax()))
+        raise ValueError(f"{place}, column {name}: a weight cannot be negative")
+    weights = column[:, 0] if kept is None else column[kept, 0]
+    if not weights.any():
+        raise ValueError(f"column {name} gives no row a weight above 0")
+    return weights, kept
 
 
 def _values(table: InputTable, cells: pl.DataFrame) -> NDArray[Any]:
@@ -109,25 +170,10 @@ def _not_measurements(
         elif 2 * np.count_nonzero(words[i]) > filled:
             why = f"text, such as {column[int(words[i].argmax())].strip()[:30]!r}"
         else:
-            why = _why_row_numbers(table, i, values[i]) if filled else "empty"
+            why = why_no_measurement(table, i, values[i]) if filled else "empty"
         if why:
             reasons[column.name] = why
     return reasons
-
-
-def _why_row_numbers(table: InputTable, position: int, values: NDArray[Any]) -> str:
-    """Whole numbers with no name or one like `id`; or where the name only hints, a count."""
-    name = table.header[position] if table.header else ""
-    certain = table.header and (_IDENTIFIER.fullmatch(name) if name else position == 0)
-    possible = name.lower().endswith("id") if name else position == 0  # USERID, but also lipid
-    if len(table.names) == 1 or not (certain or possible):
-        return ""
-    numbers = values[~np.isnan(values)]
-    if certain:
-        found = (numbers == np.floor(numbers)).all()
-    else:
-        found = len(numbers) >= 10 and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
-    return "row numbers or ids" if found else ""
 
 
 def _complete_rows(
@@ -145,8 +191,11 @@ def _complete_rows(
     row = int(kept.argmin())
     name = names[np.isfinite(X[row]).argmin()]
     cell = table.cells[row, table.positions[name]]
-    cell = "" if cell is None else str(cell).strip()
-    fault = f"{cell[:60]!r} is not a number" if cell else "the cell is empty"
+    if isinstance(cell, pl.Series):
+        fault, cell = f"the vector is not {names.count(name):,} numbers", ""
+    else:
+        cell = "" if cell is None else str(cell).strip()
+        fault = f"{cell[:60]!r} is not a number" if cell else "the cell is empty"
     advice = f"mend it, or skip such rows ({np.count_nonzero(~kept):,}) with --drop-missing"
     if not kept.any():
         advice = "no row has all its numbers, so see --columns, --separator and --decimal"

@@ -17,7 +17,7 @@ from .. import info
 from .._data.files import replacing
 from . import flags, jobs, pictures, report
 from .reading import STANDARD_STREAM, Format, InputTable, read_table
-from .write import write_labels
+from .write import check_suffix, write_labels
 
 
 def run(arguments: list[str]) -> int:
@@ -56,13 +56,13 @@ def command() -> None:
 def fit(**given: Any) -> None:
     """Cluster the rows of FILE.
 
-    FILE is delimited text, Parquet or .npy, or - for standard input.
+    FILE is delimited text, .xlsx, Parquet or .npy, or - for standard input.
     """
     asked = SimpleNamespace(**given)
     options = jobs.fit_options(asked)
-    with _outputs(asked, [asked.file, Path(asked.init)]) as paths:
+    with _outputs(asked, [asked.file, Path(asked.init), asked.fixed or asked.file]) as paths:
         outcome = jobs.fit(_read(asked), asked, options)
-        _write(outcome, paths)
+        _write(outcome, paths, asked.distances)
     _show(outcome, asked)
 
 
@@ -79,11 +79,11 @@ def predict(**given: Any) -> None:
     It prints the rows with a cluster column, unless another output is asked for.
     """
     asked = SimpleNamespace(**given)
-    if not (asked.labels or asked.plot or asked.json or asked.members):
+    if not any(given.get(name) for name in ("labels", "json", "members", *pictures.KINDS)):
         asked.labels = STANDARD_STREAM
     with _outputs(asked, [asked.file, asked.model]) as paths:
         outcome = jobs.predict(_read(asked), asked)
-        _write(outcome, paths)
+        _write(outcome, paths, asked.distances)
     _show(outcome, asked)
 
 
@@ -113,6 +113,8 @@ def _outputs(asked: SimpleNamespace, inputs: list[Path]) -> Iterator[dict[str, P
     """
     names = ("labels", "save", *pictures.KINDS)
     wanted = {name: path for name in names if (path := getattr(asked, name, None))}
+    if asked.distances and (not asked.labels or asked.labels.suffix.lower() == ".npy"):
+        raise click.UsageError("--distances needs --labels, in any format but .npy")
     owners = {_identity(path): "the input" for path in inputs}
     with ExitStack() as stack:
         paths = {}
@@ -127,6 +129,8 @@ def _outputs(asked: SimpleNamespace, inputs: list[Path]) -> Iterator[dict[str, P
                 continue
             if name in pictures.KINDS:
                 pictures.check_suffix(path)
+            elif name == "labels":
+                check_suffix(path.suffix.lower())
             owner = owners.setdefault(_identity(path), flag)
             if owner != flag:
                 raise click.UsageError(f"{flag} {path} would overwrite {owner}; name another file")
@@ -143,11 +147,14 @@ def _identity(path: Path) -> object:
     return status.st_dev, status.st_ino
 
 
-def _write(outcome: jobs.Outcome, paths: dict[str, Path]) -> None:
+def _write(outcome: jobs.Outcome, paths: dict[str, Path], with_distances: bool) -> None:
     for name, path in paths.items():
         if name == "labels":
+            added = {"cluster": outcome.for_table(outcome.labels)}
+            if with_distances:
+                added["distance"] = outcome.for_table(outcome.distances())
             with click.open_file(path, "wb") as file:
-                write_labels(file, path.suffix.lower(), outcome.table, outcome.table_labels())
+                write_labels(file, path.suffix.lower(), outcome.table, added, outcome.matrix.names)
         elif name == "save":
             jobs.save(outcome, path)
         else:

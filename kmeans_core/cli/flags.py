@@ -52,6 +52,9 @@ def _table_flags() -> list[click.Parameter]:
             "LIST",
             multiple=True,
         ),
+        _flag("--exclude", "Columns to leave out, named in the same way.", "LIST", multiple=True),
+        _flag("--weights", "The column that says how much each row counts.", "COLUMN"),
+        _flag("--sheet", "The sheet of a workbook, if not the first.", "NAME"),
         _flag("--drop-missing", "Skip rows with an empty cell or a typo.", is_flag=True),
         _flag(
             "--encoding", "The text's encoding, such as gbk, if not UTF-8.", "NAME", type=_encoding
@@ -80,8 +83,13 @@ def _output_flags() -> list[click.Parameter]:
             "OUT",
             type=OUTPUT,
         ),
+        _flag("--distances", "Add each row's distance to its centre to --labels.", is_flag=True),
         _flag("--plot", "Draw the clusters, as .png, .svg or .pdf.", "OUT", type=OUTPUT),
-        _flag("--members", "List each cluster's rows, counted from 1.", is_flag=True),
+        _flag("--plot-profile", "Draw each cluster's mean in each column.", "OUT", type=OUTPUT),
+        _flag(
+            "--plot-silhouette", "Draw how well the rows fit their clusters.", "OUT", type=OUTPUT
+        ),
+        _flag("--members", "List each cluster's rows, by name or id, or from 1.", is_flag=True),
         _flag("--json", "Print one JSON object.", is_flag=True),
     ]
 
@@ -102,12 +110,30 @@ def _count_or_auto(word: str) -> int | str:
     return word if word == "auto" else int(word)
 
 
+def _sizes(words: str) -> float | list[float]:
+    try:
+        sizes = [int(word) if word.strip().isdigit() else float(word) for word in words.split(",")]
+    except ValueError as error:
+        raise click.BadParameter(f"{words!r} is not a number, or a list such as 10,20,5") from error
+    return sizes if len(sizes) > 1 else sizes[0]
+
+
+def _limit_flags() -> list[click.Parameter]:
+    each = "One number, or one for each cluster: 10,20,5."
+    return [
+        _option_flag("size_min", more=each, type=_sizes, metavar="N"),
+        _option_flag("size_max", more=each, type=_sizes, metavar="N"),
+        _option_flag("balanced", is_flag=True),
+    ]
+
+
 def _method_flags() -> list[click.Parameter]:
     """The library's options."""
     return [
         _option_flag(
             "random_state", "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N"
         ),
+        _option_flag("algorithm"),
         _option_flag("metric"),
         _option_flag("p", "-p --p", type=float),
         _flag(
@@ -115,6 +141,8 @@ def _method_flags() -> list[click.Parameter]:
         ),
         _flag("--effort", "Refine with N times the effort.", "N", type=click.IntRange(1)),
         _option_flag("init", more="Give centres as a file.", metavar="NAME|FILE"),
+        _option_flag("fixed", more="Give them as a file.", type=INPUT, metavar="FILE"),
+        *_limit_flags(),
         _option_flag("n_init", type=_count_or_auto, metavar="N"),
         _option_flag("max_iter", metavar="N"),
         _option_flag("tol"),
@@ -136,6 +164,11 @@ def fit_flags() -> list[click.Parameter]:
     return [
         _flag("-k", "The number of clusters. If unset, it is chosen.", "K", type=click.IntRange(1)),
         _flag("--standardize", "Give each column mean 0 and deviation 1 first.", is_flag=True),
+        _flag(
+            "--renumber/--no-renumber",
+            "Number the clusters from the largest down; on by default.",
+            default=True,
+        ),
         *_output_flags(),
         _flag("--save", "Write the model, for predict.", "MODEL", type=OUTPUT),
         _flag("--plot-history", "Draw the centres' paths and the inertia.", "OUT", type=OUTPUT),
@@ -154,4 +187,4 @@ def fit_flags() -> list[click.Parameter]:
 
 
 def predict_flags() -> list[click.Parameter]:
-    return [*_output_flags(), *_table_flags(), *_run_flags()]
+    return [*_output_flags(), *_table_flags(), *_limit_flags(), *_run_flags()]

@@ -29,21 +29,8 @@ PEOPLE = "name,age,pay\nAnn,20,1000\nBob,22,9000\nCat,60,2000\nDan,62,8000\n"
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_with_people(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _with_people(output):
     Path("people.csv").write_text(PEOPLE)
-
-
-@pytest.fixture
-def output(capsys):
-    """What a command line prints when it succeeds; parsed, if it is JSON."""
-
-    def output(line):
-        status, captured = run(shlex.split(line)), capsys.readouterr()
-        assert status == 0, captured.err
-        return json.loads(captured.out) if "--json" in line else captured.out
-
-    return output
 
 
 def process(*arguments, before="", **settings):
@@ -67,7 +54,10 @@ def test_the_shared_examples_work_as_they_are(output, shared):
     crosses = output(f"fit '{shared}/examples/crosses.txt' --json")
     assert (sorted(crosses["centers"]), crosses["inertia"]) == ([[-10, 0], [0, 0], [10, 0]], 12)
     melons = output(f"fit '{shared}/examples/melons.txt' -k 3 --json")
-    assert melons == output(f"fit '{MELONS}' -k 3 --json") | {"columns": ["密度", "含糖率"]}
+    assert melons["columns"] == ["密度", "含糖率"]
+    assert melons["centers"] == output(f"fit '{MELONS}' -k 3 --json")["centers"]
+    mall = output(f"fit '{shared}/examples/Mall_Customers.csv' --exclude Age --json")
+    assert mall["sizes"] == [81, 39, 35, 23, 22]
 
 
 def test_the_summary(output):
@@ -80,10 +70,15 @@ def test_the_summary(output):
         "Rows skipped: 1 (line 6)",
     ]
     words = [line.split()[1:] for line in lines]
-    for expected in ("size age [red]pay", "2 40.000 1500", "2 42.000 8500"):
+    for expected in (
+        "age [red]pay",
+        "2 50.0% 500800 0.86 Ann",
+        "42.00 8500",
+        "low [red]pay (-1.0)",
+    ):
         assert expected.split() in words
     assert "Inertia: 1001600, after refining" in lines
-    assert sorted(line[-3:] for line in lines[-2:]) == ["1 3", "2 4"]
+    assert lines[-2:] == ["Cluster 0, by name: Ann, Cat", "Cluster 1, by name: Bob, Dan"]
 
 
 def test_without_k_it_chooses_and_says_so(output, rng):
@@ -102,6 +97,8 @@ def test_without_k_it_chooses_and_says_so(output, rng):
     [
         ("--seed 5 --no-refine", {"random_state": 5}),
         ("--effort 2", {"refine": 2}),
+        ("--balanced", {"balanced": True, "refine": True}),
+        ("--no-refine --size-min 32 --size-max 35", {"size_min": 32, "size_max": 35}),
         ("--metric minkowski -p 3", {"metric": "minkowski", "p": 3, "refine": True}),
         (
             "--no-refine --init random --n-init 2 --max-iter 1",
@@ -117,7 +114,7 @@ def test_flags_reach_the_library(output, rng, flags, options):
     X = rng.normal(size=(200, 3))
     np.savetxt("x.txt", X)
     result = kmeans_core.kmeans(X, 6, **{"random_state": 0} | options)
-    facts = output(f"fit x.txt -k 6 --json {flags}")
+    facts = output(f"fit x.txt -k 6 --json --no-renumber {flags}")
     assert (facts["centers"], facts["n_iter"]) == (result.centers.tolist(), result.n_iter)
 
 
@@ -213,6 +210,9 @@ def test_pictures(output):
     output("fit people.csv -k 2 --standardize --plot p.PNG --plot-history h.svg")
     assert Path("p.PNG").read_bytes().startswith(b"\x89PNG")
     assert "pay" in Path("h.svg").read_text()
+    output("fit people.csv -k 2 --metric cosine --plot-profile p.svg --plot-silhouette s.svg")
+    assert "pay" in Path("p.svg").read_text()
+    assert "Silhouettes of 4 rows" in Path("s.svg").read_text()
 
 
 @pytest.mark.parametrize(
@@ -230,7 +230,21 @@ def test_pictures(output):
         ("fit people.csv -k 2 --save twin.csv", "would overwrite the input"),
         ("fit people.csv -k 2 --labels a --save a", "would overwrite --labels"),
         ("fit people.csv -k 2 --labels old.csv --save no/m", "m: No such file"),
-        ("fit people.csv -k 2 --save m --labels a.xlsx", "not .xlsx"),
+        ("fit people.csv -k 2 --save m --labels a.ods", "not .ods"),
+        ("fit people.csv -k 2 --distances", "--distances needs --labels"),
+        ("fit people.csv -k 2 --exclude age,pay,name", "no column is left"),
+        ("fit people.csv -k 2 --exclude height", "no column 'height'"),
+        ("fit people.csv -k 2 --weights name", "line 2, column name: 'Ann'"),
+        ("fit people.csv -k 2 --weights age,pay", "one column"),
+        ("fit people.csv -k 2 --sheet a", "needs a workbook"),
+        ("fit people.csv -k 1 --plot-silhouette s.png", "two clusters"),
+        ("fit people.csv --balanced", "need -k"),
+        ("fit people.csv -k 2 --size-max 1", "size_max"),
+        ("fit people.csv -k 2 --size-max few", "not a number"),
+        ("fit people.csv -k 2 --fixed old.csv", "--fixed old.csv: no column age"),
+        ("fit people.csv -k 2 --fixed old.csv --labels old.csv", "would overwrite the input"),
+        ("fit people.csv -k 2 --balanced --algorithm hierarchical", "cannot be used with"),
+        ("fit cut.xlsx", "not whole"),
         ("fit people.csv -k 2 --plot p.txt", ".png"),
         ("fit people.csv -k 2 --plot-scores s.png", "a given k"),
         ("fit people.csv -k 2 --labels - --json", "standard output"),
@@ -245,6 +259,7 @@ def test_an_error_is_one_line_and_changes_no_file(capsys, output, line, message)
     os.link("people.csv", "twin.csv")
     Path("old.csv").write_text("height\n1\n")
     Path("cut.npy").write_bytes(b"\x93NUMPY\x01")
+    Path("cut.xlsx").write_bytes(b"PK\x03\x04\x14")
     Path("cut.parquet").write_bytes(b"PAR1\x15\x04")
     output("fit old.csv -k 1 --save model")
     files = {path: path.read_bytes() for path in Path().iterdir()}

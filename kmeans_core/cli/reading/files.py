@@ -9,11 +9,13 @@ import numpy as np
 import polars as pl
 
 from .lines import Bytes
+from .sheets import read_sheet
 from .table import Format, InputTable, distinct_names
 from .text import read_text
 
 STANDARD_STREAM = Path("-")
 _NPY, _PARQUET, _ZIP = b"\x93NUMPY", b"PAR1", b"PK\x03\x04"
+_COMPOUND = b"\xd0\xcf\x11\xe0"  # an old workbook, or one with a password
 
 
 def read_table(path: Path, format: Format) -> InputTable:
@@ -24,8 +26,10 @@ def read_table(path: Path, format: Format) -> InputTable:
         return _read_npy(io.BytesIO(data) if isinstance(data, bytes) else path)
     if start.startswith(_PARQUET) and (data[-4:] == _PARQUET or path.suffix == ".parquet"):
         return _read_parquet(bytes(data))
-    if start.startswith(_ZIP):
-        raise ValueError("the file is a workbook or an archive; save it as CSV, Parquet or .npy")
+    if start.startswith((_ZIP, _COMPOUND)):
+        return read_sheet(bytes(data), format)
+    if format.sheet is not None:
+        raise ValueError("--sheet needs a workbook, and the file is text")
     return read_text(data, format)
 
 

@@ -1,7 +1,7 @@
 """What every reader returns, and what the user can tell it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Format:
-    """The flags that describe a text file. None leaves the matter to the reader."""
+    """The flags that describe a text file or a sheet. None leaves the matter to the reader."""
 
     encoding: str | None = None
     separator: str | None = None
@@ -22,6 +22,7 @@ class Format:
     multiline: bool | None = None
     skip: int | None = None
     skip_footer: int | None = None
+    sheet: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class InputTable:
     lines: pl.Series | None = None  # for text, each row's line number
     format: Format = Format()  # for text, with the separator and decimal mark that were found
     notes: list[str] = field(default_factory=list)  # what was passed over
+    stored: list[Sequence[Any]] | None = None  # for a sheet, the columns with their cells' types
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -41,7 +43,9 @@ class InputTable:
 
     def place(self, row: int) -> str:
         """Where the user finds a row."""
-        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        if self.lines is None:
+            return f"row {row + 1}"
+        return f"{'line' if self.stored is None else 'row'} {self.lines[row]}"
 
 
 def stacked(cells: pl.DataFrame) -> pl.Series:
