@@ -71,7 +71,7 @@ sources = run_command(
 import os, pathlib, sys
 os.chdir(sys.argv[1])
 for path in sorted(pathlib.Path("kmeans_core").rglob("*")):
-    if path.suffix in (".py", ".pyi", ".typed"):
+    if path.suffix in (".py", ".pyi", ".typed", ".h", ".pxd"):
         print(path.as_posix())
 ''', meson.project_source_root(), check: true,
 ).stdout().split()

@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._codebook import Codebook, get_include
 from ._core.results import Clustering, Iteration
 from ._functions import (
     assign,
@@ -27,12 +28,14 @@ __all__ = [
     "BisectingKMeans",
     "Choice",
     "Clustering",
+    "Codebook",
     "Iteration",
     "KMeans",
     "MiniBatchKMeans",
     "Summary",
     "assign",
     "choose_k",
+    "get_include",
     "info",
     "k_means",
     "kmeans",
@@ -45,6 +48,7 @@ __all__ = [
 
 # A pickle names a class by its module. New ones name this one, and those of 0.1.0 these others.
 Choice.__module__ = Clustering.__module__ = Iteration.__module__ = Summary.__module__ = __name__
+Codebook.__module__ = __name__
 for _former in "_isodata", "_result", "_choose_k":
     sys.modules[f"{__name__}.{_former}"] = sys.modules[__name__]
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, Unpack, overload
 import numpy as np
 
 from ._core.backend import build_info
-from ._core.data import read_data
+from ._core.data import Data, read_data
 from ._core.engine import LocalEngine
 from ._core.plan import plan_for
 from ._core.predict import nearest, nearest_few, nearest_shape
@@ -186,13 +186,21 @@ def assign(
         return nearest(data, centers, parsed)
     shape = (data.n, *nearest_shape(n_nearest, len(centers)))
     find = share_out if limits else nearest if n_nearest is None else nearest_few
+    labels, distances = outputs(out, return_distances, shape, data, centers)
+    labels = find(data, centers, parsed, labels, distances)
+    return labels if distances is None else (labels, distances)
+
+
+def outputs(
+    out: Any, return_distances: bool, shape: tuple[int, ...], data: Data, centers: Array
+) -> tuple[Labels, Doubles | None]:
+    """The arrays for labels and distances: the caller's, checked, or new ones."""
     labels, distances = out if isinstance(out, tuple) and return_distances else (out, None)
     inputs = [data.source.data if data.rows.sparse else data.source, centers]
     labels = _output(labels, np.int32, shape, inputs)
     if not return_distances:
-        return find(data, centers, parsed, labels)
-    distances = _output(distances, np.float64, shape, [*inputs, labels])
-    return find(data, centers, parsed, labels, distances), distances
+        return labels, None
+    return labels, _output(distances, np.float64, shape, [*inputs, labels])
 
 
 def _output(out: Any, dtype: type, shape: tuple[int, ...], inputs: list[Array]) -> Array:

@@ -9,5 +9,6 @@ include "screen/layer.pxi"
 include "search/layer.pxi"
 include "update/layer.pxi"
 include "methods/layer.pxi"
+include "calls/layer.pxi"
 
 CONSTANTS = {"tile": TILE, "strip": STRIP, "partial_sums": CHUNK, "byte_dot": bool(HAS_BYTE_DOT)}

@@ -43,6 +43,8 @@ def test_it_holds_source_and_one_module_for_each_instruction_set(files):
     modules = {"_machine", *(f"_kernels_{build}" for build in BUILDS)}
     assert {name for name in names if not name.endswith((".py", ".pyi"))} == {
         "py.typed",
+        "include/kmeans_codebook.h",
+        "include/kmeans_codebook.pxd",
         *(module + EXTENSION_SUFFIXES[0] for module in modules),
     }
     assert kmeans_core.__version__ == metadata.version("kmeans-core")

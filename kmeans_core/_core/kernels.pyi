@@ -3,6 +3,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
+from .._data.metrics import Metric
 from .._data.types import Array, Doubles, Indices, Labels
 
 CONSTANTS: dict[str, int]
@@ -142,6 +143,28 @@ class ShortLists:
 class Segmenter:
     def __init__(self, values: Doubles, weights: Doubles) -> None: ...
     def cut(self, penalty: float, ceiling: float) -> tuple[Indices, float]: ...
+
+class CodedCenters:
+    scan_cycles: float
+    measure_cycles: float
+    def __init__(self, centers: Rows, metric: Metric, precision: Precision | None) -> None: ...
+
+class CodebookCalls:
+    address: int
+    function_address: int
+    def __init__(self, coded: CodedCenters, most_at_once: int) -> None: ...
+    def at_once(self, X: object, n_nearest: object, return_distances: object) -> Any: ...
+
+class CodebookSearch:
+    def run(
+        self,
+        coded: CodedCenters,
+        rows: Rows,
+        m: int,
+        labels: Labels,
+        distances: Doubles | None,
+        team: Team,
+    ) -> int: ...
 
 class Network:
     labels: Labels

@@ -52,6 +52,17 @@ class Tuning:
     bounds_share: float = 0.35  # and the share of the keys that each computes
     whole_tile_share: float = 0.75  # with more of a block's rows in doubt, all are labelled anew
 
+    # A codebook
+    unscreened_centers: int = 4  # so many are quicker to measure than a row is to code
+    centers_to_probe: int = 32  # as rows, to test whether the codes are too coarse
+    finer_query_price: float = 4  # of the next precision for one row, in scans of a batch's row
+    query_cycles: float = 350  # that a row takes beyond its time in an ordinary pass,
+    query_value_cycles: float = 0.5  # plus this for each column
+    pass_cycles: float = 60_000  # of setting up an ordinary pass,
+    center_value_cycles: float = 4  # plus this for each value of the centres
+    query_cycles_per_thread: float = 60_000  # that repay a team
+    longest_query_list: int = 256  # of nearest centres: a query keeps it sorted, a pass in a heap
+
     # Sparse rows
     narrow_from_columns: int = 4096  # from here on, columns without a value are left out of a fit
 

@@ -33,6 +33,14 @@ def _as_frame(centers: Any) -> Any:
     return centers
 
 
+def column_names(table: Any) -> list[Any] | None:
+    """Those of a frame of any library, without reading its values."""
+    frame = table if is_dask(table) else _as_frame(table)
+    if is_a(frame, "pyarrow", "Table", "RecordBatch"):
+        return list(frame.column_names)
+    return list(frame.columns) if hasattr(type(frame), "columns") else None
+
+
 def read_centers(
     centers: Any, d: int | None, columns: Any, metric: Metric, name: str = "centers"
 ) -> Array:

@@ -61,15 +61,20 @@ cdef int check_width(Py_ssize_t given, Py_ssize_t d) except -1:
 
 
 cdef Table dense_table(cnp.ndarray array) except *:
-    cdef Table table
     if not (cnp.PyArray_NDIM(array) == 2 and cnp.PyArray_SIZE(array)):
         raise ValueError(f"A kernel needs rows and columns, but got {array!r}.")
+    return strided_table(
+        <char*>cnp.PyArray_DATA(array), kind_of(array), cnp.PyArray_ITEMSIZE(array),
+        cnp.PyArray_DIM(array, 0), cnp.PyArray_DIM(array, 1), cnp.PyArray_STRIDE(array, 0),
+        cnp.PyArray_STRIDE(array, 1))
+
+
+cdef Table strided_table(char* base, Kind kind, Py_ssize_t item_size, Py_ssize_t n, Py_ssize_t d,
+                         Py_ssize_t row_stride, Py_ssize_t column_stride) noexcept nogil:
+    cdef Table table
     memset(&table, 0, sizeof(Table))
-    table.n, table.d = cnp.PyArray_DIM(array, 0), cnp.PyArray_DIM(array, 1)
-    table.kind, table.item_size = kind_of(array), cnp.PyArray_ITEMSIZE(array)
-    table.base = <char*>cnp.PyArray_DATA(array)
-    table.row_stride = cnp.PyArray_STRIDE(array, 0)
-    table.column_stride = cnp.PyArray_STRIDE(array, 1)
+    table.n, table.d, table.kind, table.item_size = n, d, kind, item_size
+    table.base, table.row_stride, table.column_stride = base, row_stride, column_stride
     if table.kind <= INT8 and (table.column_stride == table.item_size or table.d == 1):
         # Reading on to the end of a chunk, or of a quad of bytes, must stay inside the array.
         table.last_direct = (

@@ -120,22 +120,27 @@ cdef class DenseScreen(Screen):
         return 0
 
     cdef int pack_centers(self) except -1:
-        cdef Py_ssize_t j, k = self.exact.k
-        cdef float error, length, ratio = 4 * UNIT, largest = 0
+        cdef Py_ssize_t k = self.exact.k
         self.team.run(self, <Task>DenseScreen.pack_vector, pieces(k, LANES), k * (self.d + 10))
+        self.bound_center_errors(
+            self.center_errors, <float*>self.centers.values + NORM, self.centers.stride, k)
+        return 0
+
+    cdef void bound_center_errors(self, const float* errors, const float* norms,
+                                  Py_ssize_t norm_stride, Py_ssize_t k) noexcept:
+        cdef Py_ssize_t j
+        cdef float error, length, ratio = 4 * UNIT, largest = 0
         if self.precision == FLOAT_CODES:
             largest = INFINITY
         else:
             for j in range(k):
-                error = self.center_errors[j]
-                length = sqrt((<float*>self.centers.values)[j * self.centers.stride + NORM])
+                error, length = errors[j], sqrt(norms[j * norm_stride])
                 largest = max(largest, error)
                 if error - FLOOR / 4 > ratio * length:
                     ratio = (error - FLOOR / 4) / length
         # With r = |c - C| / |C|, a true distance D gives |C| <= |x| + D + r |C|.
         self.errors.center_ratio = 1.001 * ratio / (1 - ratio)
         self.errors.center_error = largest
-        return 0
 
     cdef void pack_vector(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Tile* t = &self.tiles[thread]
