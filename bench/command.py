@@ -18,11 +18,12 @@ import json, sys, pandas, sklearn.cluster
 model = sklearn.cluster.KMeans(8, random_state=0).fit(pandas.read_csv(sys.argv[1]))
 print(json.dumps({"inertia": model.inertia_}))
 """
-OURS = ["-m", "kmeans_core.cli", "fit", "-k", "8", "--json"]
+OURS = ["-m", "kmeans_core.cli", "fit", "--json"]
 CONTESTANTS = {
     "pandas and scikit-learn": ["-c", PEER],
-    "kmeans-core": OURS,
-    "kmeans-core --no-refine": [*OURS, "--no-refine"],
+    "kmeans-core": [*OURS, "-k", "8"],
+    "kmeans-core --no-refine": [*OURS, "-k", "8", "--no-refine"],
+    "kmeans-core, choosing k": OURS,
 }
 # The spread of the groups' centres, in deviations of a group; and the decimals written.
 FILES = {

@@ -12,19 +12,23 @@ from statistics import NormalDist
 import numpy as np
 
 from .._core.data import Data
+from .._data.draws import RandomDraws, draw_ranks
 from .._data.types import Doubles
 
 _LEVEL = 0.001  # the chance that one family of tests rejects data which fits its model
 _LEAST_ROWS = 40  # With fewer the tests pass almost anything, which then shows nothing.
-_MOST_VALUES = 2**19
+_MOST_ROWS, _MOST_VALUES = 20_000, 2**19
 _POWER_ROUNDS = 12
 _TINY = 1e-100  # keeps 0 / 0 at 0
 
 
-def is_shapeless(sample: Data) -> bool:
-    """`sample` is a few thousand rows at most, all with weight."""
-    step = max(1, sample.n // max(2 * _LEAST_ROWS, _MOST_VALUES // sample.d))
-    sample = sample.take(np.arange(0, sample.n, step, dtype=np.intp))
+def is_shapeless(data: Data) -> bool:
+    rows = np.arange(data.n) if data.weights is None else np.flatnonzero(data.weights)
+    size = min(max(2 * _LEAST_ROWS, _MOST_VALUES // data.d), _MOST_ROWS)
+    if len(rows) > size:
+        with RandomDraws(0) as random:
+            rows = rows[draw_ranks(len(rows), size, random)]
+    sample = data.take(rows)
     shares = np.ones(sample.n) if sample.weights is None else sample.weights
     shares = shares / shares.sum()
     n = round(1 / (shares * shares).sum())  # the rows that the weights are worth

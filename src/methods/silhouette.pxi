@@ -32,6 +32,7 @@ def mean_distances(ExactCosts exact, labels, weights, bint prune=True):
     job.own, job.other, job.prune = doubles_out(own, n), doubles_out(other, n), prune
     job.members = group_rows(exact.team, job.labels, job.weights, n, exact.k, NULL)
     job.askers = group_rows(exact.team, job.labels, NULL, n, exact.k, NULL)
+    job.minus_one = -1
     job.bounds = MeanDistanceBounds()
     job.bounds.prepare(exact, job.members, job.weights)
     job.block = min(<Py_ssize_t>MOST_ASKING, round_up(pieces(n, 4 * threads), ABREAST))
@@ -71,6 +72,7 @@ cdef class MeanDistances:
     cdef const int* labels
     cdef const double* weights
     cdef bint prune
+    cdef double minus_one    # hidden from the compiler: see add_strip
     cdef Py_ssize_t block, packed, scratch_values
     cdef double* scratch
     cdef double* pairs
@@ -171,7 +173,7 @@ cdef class MeanDistances:
         cdef const vd* values
         cdef vd* totals
         cdef vd costs[PASSING][2]
-        cdef vd distances
+        cdef vd member, distances, minus_one = vd_all(self.minus_one)
         cdef int m, half
         for panel in range(pieces(asking.count, ABREAST)):
             values, totals = vd_at(asking.panels) + 2 * panel * d, vd_at(asking.totals) + 2 * panel
@@ -179,11 +181,12 @@ cdef class MeanDistances:
                 costs[m][0] = costs[m][1] = vd_all(0)
             for column in range(d):
                 for m in range(PASSING):
-                    for half in range(2):
-                        costs[m][half] = add_term(
-                            costs[m][half],
-                            values[2 * column + half] - vd_all(asking.passing[m * width + column]),
-                            metric, p)
+                    member = vd_all(asking.passing[m * width + column])
+                    # The product is exact, so this is a subtraction; but on the multipliers,
+                    # which would else wait for the adders.
+                    costs[m][0] = add_term(
+                        costs[m][0], vd_fma(member, minus_one, values[2 * column]), metric, p)
+                    costs[m][1] = add_term(costs[m][1], values[2 * column + 1] - member, metric, p)
             for m in range(PASSING):
                 for half in range(2):
                     distances = costs[m][half]

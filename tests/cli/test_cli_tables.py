@@ -206,7 +206,8 @@ SHEET = [
 
 def save_sheet(rows):
     book = openpyxl.Workbook()
-    book.active.title = "empty"
+    book.active.title = "cover"
+    book.active.append(["Exported in", 2024])
     sheet = book.create_sheet("data")
     for row in [["Customers of 2024"], [], *rows]:
         sheet.append([None, *row])
@@ -226,7 +227,7 @@ def test_a_workbook_in_and_out(output):
     text = output("fit in.xlsx -k 1 --exclude code --labels -")
     assert f'12,{date(2024, 1, 2)},"two\n""lines""",TRUE,20,0.125,0\n' in text
     assert output("fit in.xlsx -k 1 --sheet more --json")["centers"] == [[1, 2]]
-    fails(output, "fit in.xlsx --sheet less", "no sheet 'less'; the file has empty, data, more")
+    fails(output, "fit in.xlsx --sheet less", "no sheet 'less'; the file has cover, data, more")
 
 
 @pytest.mark.parametrize(
@@ -240,3 +241,10 @@ def test_a_workbook_in_and_out(output):
 def test_a_sheets_faults_are_named_by_its_rows(output, last, message):
     save_sheet([*SHEET, last])
     fails(output, "fit in.xlsx -k 1 --exclude code", message)
+
+
+def test_numbers_that_a_sheet_stores_as_text(output):
+    save_sheet([["a", "b"], [1, "1,5"], [3, "2,5"]])
+    assert output("fit in.xlsx -k 1 --json")["centers"] == [[2, 2]]
+    save_sheet([["a", "b"], [1, "1,500"], [3, "2,500"]])
+    fails(output, "fit in.xlsx -k 1", "may be for decimals or for thousands")
