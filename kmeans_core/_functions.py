@@ -109,9 +109,9 @@ def choose_k(
     good silhouette, or 1 if the rows look like one Gaussian or an evenly filled box. The others are
     the plain "silhouette" (of at most 2,000 rows) and "calinski_harabasz", which start at 2.
 
-    The search reads `max_samples` rows, or 50,000 if that is unset. The options are those of
-    `kmeans`, but for `init`, `n_init`, `fixed` and the size limits. `metric`, `p`, `verbose` and
-    `n_threads` also apply to the search; the others only to the last fit.
+    The search reads `max_samples` rows; if that is unset, 50,000, or down to 10,000 wide ones. The
+    options are those of `kmeans`, but for `init`, `n_init`, `fixed` and the size limits. `metric`,
+    `p`, `verbose` and `n_threads` also apply to the search; the others only to the last fit.
     """
     return choose(X, min_k, max_k, criterion, sample_weight, parse(Options, options))
 

@@ -18,7 +18,7 @@ from .criteria import CRITERIA, Criterion
 from .fit import draw_sample, fit
 from .scan import DEFAULT_MAX_K, Scan, default_max_k
 
-_SEARCH_ROWS = 50_000
+_SEARCH_ROWS, _WIDE_SEARCH_ROWS, _SEARCH_VALUES = 50_000, 10_000, 2**21
 _CRITERION = one_of(*CRITERIA)
 
 
@@ -86,7 +86,8 @@ def _search_rows(data: Data, min_k: int, max_k: int, options: Options, random: R
         sample = draw_sample(data, min_k, options, random)
     else:
         with RandomDraws(0) as fixed:  # The answer is the data's, whatever the seed.
-            size = max(_SEARCH_ROWS, 10 * max_k)
+            size = max(_SEARCH_VALUES // data.rows.stored_per_row, _WIDE_SEARCH_ROWS)
+            size = max(min(size, _SEARCH_ROWS), 10 * max_k)
             sample = draw_sample(data, min_k, replace(options, max_samples=size), fixed)
     # Under cosine a zero row costs the same at every k, which would skew ratios of costs.
     return replace(sample, weights=sample.training_weights())

@@ -42,7 +42,9 @@ class Elbow:
         if k == len(costs) - 1:  # No later gain exists.
             return (_FEW_DISTINCT / k) ** 2 if self._are_groups else 0.0
         later = costs[k + 1 : k + 1 + LOOK_AHEAD]
-        before = costs[k - 1] - costs[k]
+        earlier = reversed(costs[max(1, k - LOOK_AHEAD) : k])
+        # Several centres on each side, since one gain alone may be luck.
+        before = min((cost - costs[k]) / removed for removed, cost in enumerate(earlier, 1))
         after = max((costs[k] - cost) / added for added, cost in enumerate(later, 1))
         if before <= 0 or after <= 0:
             return 0.0

@@ -22,7 +22,10 @@ def read_sheet(data: bytes, format: Format) -> InputTable:
     has_fractions = any(isinstance(cell, float) and cell % 1 for row in rows for cell in row)
     decimal = format.decimal or ("." if has_fractions else None)
     texts = pl.DataFrame(
-        {str(i): [_spelled(cell, decimal or ".") for cell in column] for i, column in enumerate(columns)}
+        {
+            str(i): [_spelled(cell, decimal or ".") for cell in column]
+            for i, column in enumerate(columns)
+        }
     )
     # One line for each row, so that a line's number is the row's.
     lines = texts.select(pl.all().str.replace_all(r"[\t\r\n]", " ").replace("", None))
