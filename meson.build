@@ -27,6 +27,9 @@ cython_args = [
   '-I', meson.project_source_root() / 'src' / 'simd',
 ]
 
+# clang-cl takes GCC's flags only behind a prefix.
+prefix = cc.get_id() == 'clang-cl' ? '/clang:' : ''
+
 builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma', '-mf16c', '-mpopcnt', '-mprfchw']
@@ -34,10 +37,13 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': avx2,
     'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mavx512vnni'],
   }
+  if cc.has_argument(prefix + '-mavxvnni')  # from GCC 11 and Clang 12
+    builds += {'avxvnni': avx2 + ['-mavxvnni']}
+  endif
+elif host_machine.system() != 'darwin'  # whose baseline has the dot product
+  builds += {'dotprod': ['-march=armv8.2-a+dotprod']}
 endif
 
-# clang-cl takes GCC's flags only behind a prefix.
-prefix = cc.get_id() == 'clang-cl' ? '/clang:' : ''
 sanitized = get_option('b_sanitize') != 'none'
 
 modules = {'_machine': ['src/machine.pyx', []]}
@@ -48,6 +54,7 @@ endforeach
 foreach name, module : modules
   flags = [
     '-DKMEANS_CORE_VERSION="@0@"'.format(meson.project_version()),
+    '-DKMEANS_CORE_BUILDS="@0@"'.format(','.join(builds.keys())),
     '-DSANITIZED=@0@'.format(sanitized.to_int()),
   ]
   # vector.h redefines CYTHON_INLINE, so Clang would report every helper that Cython leaves unused.

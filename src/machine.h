@@ -50,23 +50,35 @@ static inline void release_thread_pool(void) {}
 static inline void avoid_lost_pool(void) {}
 #endif
 
-/* 0 for the baseline, 1 for AVX2 with FMA and F16C, 2 for AVX-512 F, DQ, BW, VL and VNNI. */
+/* The builds beyond the baseline that this CPU can run, a bit for each. */
+enum { RUNS_AVX2 = 1, RUNS_AVXVNNI = 2, RUNS_AVX512 = 4, RUNS_DOTPROD = 8 };
 #ifdef __x86_64__
 #ifdef _WIN32
 #include <intrin.h> /* declares a function __cpuid, so it cannot come after cpuid.h's macro */
 #endif
 #include <cpuid.h>
 #define HAS(value, bits) (((value) & (bits)) == (bits))
-static inline int vector_level(void) {
+static inline int runnable_builds(void) {
     unsigned a, b, c = 0, d, saved;
     __get_cpuid(1, &a, &b, &c, &d);
     if (!HAS(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_POPCNT)) return 0;
     /* The registers that the operating system saves on a thread switch. */
     __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !HAS(saved, 0x06) || !HAS(b, bit_AVX2)) return 0;
-    return 1 + (HAS(saved, 0xe6) && HAS(c, bit_AVX512VNNI)
-                && HAS(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL));
+    int wide = HAS(saved, 0xe6) && HAS(c, bit_AVX512VNNI)
+               && HAS(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+    /* Old headers have no name for AVX-VNNI's bit. */
+    int vnni = a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && HAS(a, 1 << 4);
+    return RUNS_AVX2 | vnni * RUNS_AVXVNNI | wide * RUNS_AVX512;
 }
-#else
-static inline int vector_level(void) { return 0; }
+#elif defined(__linux__)
+#include <sys/auxv.h>
+static inline int runnable_builds(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? RUNS_DOTPROD : 0; }
+#elif defined(_WIN32)
+#include <windows.h>
+static inline int runnable_builds(void) {
+    return IsProcessorFeaturePresent(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE) ? RUNS_DOTPROD : 0;
+}
+#else /* on Apple silicon, the compiler's baseline has the dot product */
+static inline int runnable_builds(void) { return 0; }
 #endif

@@ -15,7 +15,9 @@ cdef extern from "machine.h":
     int omp_get_num_places()
     int omp_get_place_num_procs(int place)
     void omp_get_place_proc_ids(int place, int* ids)
-    int vector_level()
+    const char* KMEANS_CORE_BUILDS
+    int RUNS_AVX2, RUNS_AVXVNNI, RUNS_AVX512, RUNS_DOTPROD
+    int runnable_builds()
     void release_thread_pool()
     void avoid_lost_pool()
 
@@ -26,7 +28,10 @@ def version():
 
 def instruction_sets():
     """The builds that this CPU can run, slowest first."""
-    return ("baseline", "avx2", "avx512")[:vector_level() + 1]
+    bits = dict(avx2=RUNS_AVX2, avxvnni=RUNS_AVXVNNI, avx512=RUNS_AVX512, dotprod=RUNS_DOTPROD)
+    built = KMEANS_CORE_BUILDS.decode().split(",")
+    runnable = [name for name, bit in bits.items() if bit & runnable_builds()]
+    return ("baseline", *(name for name in runnable if name in built))
 
 
 def openmp_runtime():

@@ -19,7 +19,9 @@ import kmeans_core
 
 IS_RELEASE = os.environ.get("CIBUILDWHEEL") == "1"
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-BUILDS = ["baseline", "avx2", "avx512"] if IS_X86 else ["baseline"]
+BUILDS = ["baseline", "avx2", "avx512"] if IS_X86 else ["baseline", "dotprod"]
+BUILDS = ["baseline"] if sys.platform == "darwin" and not IS_X86 else BUILDS
+BUILDS += ["avxvnni"] * (IS_X86 and IS_RELEASE)  # an old compiler leaves it out
 PACKAGE = Path(kmeans_core.__file__).parent
 
 release = pytest.mark.skipif(not IS_RELEASE, reason="not a release wheel")
@@ -96,7 +98,9 @@ def test_it_finds_the_instruction_sets_that_numpy_finds():
         # macOS turns the AVX-512 registers on only after their first use.
         if has["AVX512_SKX"] and has["AVX512VNNI"] and sys.platform != "darwin":
             expected.append("avx512")
-    assert kmeans_core.info()["available_instruction_sets"] == expected
+    expected += ["dotprod"] * (has.get("ASIMDDP", False) and "dotprod" in BUILDS)
+    found = kmeans_core.info()["available_instruction_sets"]
+    assert [name for name in found if name != "avxvnni"] == expected  # which NumPy does not know
 
 
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="Python has a GIL")

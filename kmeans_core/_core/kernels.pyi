@@ -16,6 +16,7 @@ class Precision(IntEnum):
     INT8_CODES = 0
     INT16_CODES = 1
     FLOAT_CODES = 2
+    DOUBLE_CODES = 3
 
 class Team:
     threads: int
@@ -55,6 +56,7 @@ class Screen:
 
 class DenseScreen(Screen):
     precision: Precision
+    def at_least(self, precision: Precision) -> None: ...
     def __init__(
         self,
         rows: Rows,

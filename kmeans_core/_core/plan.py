@@ -9,13 +9,14 @@ from .backend import kernels
 from .data import Data
 from .tuning import TUNING
 
-ScreenName = Literal["none", "sparse", "int8", "int16", "float32"]
+ScreenName = Literal["none", "sparse", "int8", "int16", "float32", "float64"]
 SearchName = Literal["direct", "flat", "bounds", "boxes"]
 
 PRECISIONS: dict[ScreenName, kernels.Precision] = {
     "int8": kernels.Precision.INT8_CODES,
     "int16": kernels.Precision.INT16_CODES,
     "float32": kernels.Precision.FLOAT_CODES,
+    "float64": kernels.Precision.DOUBLE_CODES,
 }
 _TILE = kernels.CONSTANTS["tile"]
 
@@ -115,13 +116,13 @@ def _screen(job: Job, build: InstructionSet) -> ScreenName:
     if not usable or n < t.screen_from_rows or (n < _TILE and d > t.widest_for_part_of_a_tile):
         return "none"
     if d <= t.float_up_to_columns or (
-        job.one_pass and k <= t.float_up_to_clusters_in_one_pass and not job.are_bytes
+        job.one_pass and d * k <= t.float_up_to_values_in_one_pass and not job.are_bytes
     ):
         return "float32"
     repays_int8 = (
         d >= (t.int8_from_columns_in_one_pass if job.one_pass else t.int8_from_columns)
         and n >= t.int8_from_rows
-        and (k >= t.int8_from_clusters or job.are_bytes)
+        and (k >= t.int8_from_clusters or d >= t.int8_always_from_columns or job.are_bytes)
     )
     return usable[usable[0] == "int8" and not repays_int8]
 

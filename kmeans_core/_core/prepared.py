@@ -12,6 +12,7 @@ from .backend import kernels, thread_count
 from .center_groups import group_centers
 from .data import Data
 from .plan import PRECISIONS, Plan, plan_for, threads_for
+from .tuning import TUNING
 
 _TILE = kernels.CONSTANTS["tile"]
 
@@ -58,6 +59,9 @@ class Prepared:
     def search(self, exact: kernels.ExactCosts, out: Labels | None = None) -> kernels.Search:
         """A search that lasts while the number of centres does. One pass may write to `out`."""
         if self.plan.search == "bounds":
+            narrow = self.data.d < TUNING.int8_from_columns_with_bounds
+            if narrow and isinstance(self.screen, kernels.DenseScreen):
+                self.screen.at_least(PRECISIONS["int16"])
             return kernels.Bounds(self.screen, exact, self._group)
         labels = np.empty(self.data.n, dtype=np.int32) if out is None else out
         if self.boxes is not None:

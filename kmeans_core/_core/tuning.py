@@ -11,6 +11,7 @@ class Tuning:
     # Threads
     work_per_thread: int = 2_000_000  # rows x columns x centres that repay one more thread
     small_job: float = 15_000  # below this, a job neither wakes threads nor releases the GIL
+    thread_job: float = 7000  # a job gets a thread for each of these
     short_job: float = 1e7  # below this, a team can lose more than it gains on crowded cores,
     longest_retreat: float = 0.1  # and is then left out for up to so many seconds
     longest_task: float = 2e8  # between two looks for Ctrl-C
@@ -27,13 +28,17 @@ class Tuning:
     screen_from_rows: int = 8
     widest_for_part_of_a_tile: int = 1024
     float_up_to_columns: int = 4
-    float_up_to_clusters_in_one_pass: int = 16
+    float_up_to_values_in_one_pass: int = 128  # columns x clusters
     int8_from_columns: int = 24
     int8_from_columns_in_one_pass: int = 48
+    int8_from_columns_with_bounds: int = 48  # below this, looser bounds cost more than it saves
     int8_from_rows: int = 2048
-    int8_from_clusters: int = 64
+    int8_from_clusters: int = 20
+    int8_always_from_columns: int = 128
     rows_to_probe: int = 2048  # from here on, a sample first tests whether the codes are too coarse
     rows_per_copy_check: int = 32  # from so many rows a centre, equal centres are looked for
+    wide_from_columns: int = 160  # such rows are coded one at a time; it must be at least 64
+    crowd: int = 6  # from so many close calls a row, each row settles its own in one go
     longest_part: int = 1024  # of a list of centres, so that a thread's keys stay within 128 kB
 
     # The search

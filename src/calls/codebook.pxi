@@ -169,8 +169,7 @@ cdef class CodedCenters:
             query.size, query.status, query.is_zero = 0, KMEANS_OK, row.factor == 0
             query.ceiling = -INFINITY if query.is_zero else INFINITY
             if self.tiles:
-                stage(Row(<char*>query.row, FLOAT64, 1), self.screen.origin, self.screen.scale,
-                      self.d, q.staged)
+                stage(Row(<char*>query.row, FLOAT64, 1), self.screen.units, self.d, q.staged)
                 (<float*>norms)[i], (<float*>errors)[i] = code_query(
                     q.staged, self.d, self.screen.precision, q.codes.values + i * q.codes.stride)
         if self.tiles:

@@ -53,7 +53,7 @@ cdef class ExactCosts:
         self.rows, self.table, self.p = rows, &rows.table, p
         self.resolution = cost_to_distance(VANISHED, p)
         self.d, self.width = rows.d, round_up(rows.d, CHUNK)
-        self.scratch = <double*>self.memory.zeros("scratch", 8 * threads * scratch_size(self.d))
+        self.scratch = <double*>self.memory.zeros("scratch", 16 * threads * scratch_size(self.d))
         if rows.sparse:
             self.map_words = pieces(self.width, 64 * CHUNK)
             self.blank = <double*>self.memory.zeros("blank", 8 * threads * scratch_size(self.d))
@@ -279,6 +279,25 @@ cdef class ExactCosts:
         if cost < VANISHED and rival_cost < VANISHED:
             self.vanished |= not self.holds(rival, Row(<char*>self.center(j), FLOAT64, 1), 0)
         return cost < rival_cost or (cost == rival_cost and j < rival)
+
+    cdef int nearest_of(self, Py_ssize_t i, const int* centers, int count,
+                        int thread) noexcept nogil:
+        """The centre in this list that dense row i belongs to."""
+        cdef double* row = self.scratch_of(self.team.threads + thread)
+        cdef double cost, lowest = INFINITY, p = self.p
+        cdef Py_ssize_t d = self.d, width = self.width
+        cdef char* all_centers = <char*>self.centers
+        cdef int place, best = centers[0]
+        widen_row(fetch(self.table, i, self.scratch_of(thread)), d, row)
+        for place in range(count):
+            # The cost is symmetric to the bit, so the row is widened only once.
+            cost = reference_cost(
+                Row(all_centers + 8 * width * centers[place], FLOAT64, 1), row, d, p)
+            if unlikely(cost < lowest or cost < VANISHED or (
+                    cost == lowest and centers[place] < best)) and self.nearer(
+                    i, centers[place], cost, best, lowest, thread):
+                best, lowest = centers[place], cost
+        return best
 
     def total_cost(self, labels, weights=None, out=None):
         """The weighted cost of the rows at their labels, or at centre 0 for None.

@@ -132,6 +132,15 @@ cdef inline vd read_unmasked(Row row, Py_ssize_t j) noexcept nogil:
     return values * vd_all(row.factor)
 
 
+cdef inline vf read_singles(Row row, Py_ssize_t j) noexcept nogil:
+    """LANES values of a kind that float32 holds exactly, without the factor."""
+    if row.kind == FLOAT32:
+        return (<vf*>(row.values + 4 * j))[0]
+    if row.kind == FLOAT16:
+        return singles_of_float16(row.values + 2 * j)
+    return singles_of_bfloat16(row.values + 2 * j)
+
+
 cdef inline vd read_vector(Row row, Py_ssize_t j, Py_ssize_t d) noexcept nogil:
     """Columns j to j + DLANES of a row, with zeros from column d on."""
     cdef vd values = read_unmasked(row, j)
@@ -216,7 +225,7 @@ cdef inline Row fetch(const Table* table, Py_ssize_t i, double* scratch) noexcep
 
 
 cdef inline bint is_plain(const Table* table, Kind kind) noexcept nogil:
-    return table.kind == kind and table.last_direct and not table.factors
+    return table.kind == kind and table.last_direct
 
 
 cdef inline Table as_plain(const Table* table, Kind kind) noexcept nogil:
@@ -224,8 +233,18 @@ cdef inline Table as_plain(const Table* table, Kind kind) noexcept nogil:
     cdef Table plain = table[0]
     plain.kind = kind
     plain.item_size = 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 2 if kind < UINT8 else 1
-    plain.factors, plain.starts, plain.plain = NULL, NULL, True
+    plain.starts, plain.plain = NULL, True
     return plain
+
+
+cdef inline bint is_by_column(const Table* table) noexcept nogil:
+    """Whether a column's values lie side by side, as in a frame, and vector loads read them."""
+    return (table.row_stride == table.item_size and table.kind <= INT8 and table.d > 1
+            and not (table.subset or table.starts))
+
+
+cdef inline Row column_of(const Table* table, Py_ssize_t j, Py_ssize_t first) noexcept nogil:
+    return Row(table.base + j * table.column_stride + first * table.item_size, table.kind, 1)
 
 
 cdef inline Py_ssize_t scratch_size(Py_ssize_t d) noexcept nogil:

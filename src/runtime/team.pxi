@@ -51,7 +51,8 @@ cdef class Team:
         most = min(most, pieces(n, tasks), <Py_ssize_t>(TUNING.longest_task / cycles_per_row))
         return round_up(max(most, 1), TILE)
 
-    cdef int run(self, owner, Task task, Py_ssize_t count, double cycles) except -1:
+    cdef int run(self, owner, Task task, Py_ssize_t count, double cycles,
+                 Py_ssize_t most_threads=1 << 30) except -1:
         """Call task(owner, index, thread) for each index below `count`, in any order."""
         cdef Py_ssize_t index
         cdef int thread
@@ -67,18 +68,20 @@ cdef class Team:
         cdef double wait, start = now()
         cdef bint crowded = (
             cycles < TUNING.short_job and 0 < crowded_until - start <= TUNING.longest_retreat)
-        # One thread or all: libgomp ends and restarts threads when a team changes size.
-        cdef int threads = 1 if count <= 1 or crowded else self.threads
+        cdef int threads = 1 if crowded else max(
+            1, <int>min(min(self.threads, min(count, most_threads)), cycles / TUNING.thread_job))
         self.job = Job(<void*>owner, task, count, threads, cycles > 10 * TUNING.small_job, 0)
         self.signals.last_look = start
         for thread in range(threads):
-            self.cursors[CURSOR_GAP * thread] = 0
+            self.cursors[CURSOR_GAP * thread] = thread * count // threads
         with nogil:
             if threads == 1:
                 self.run_share(0)
             else:
-                for thread in prange(threads, schedule="static", num_threads=threads):
-                    self.run_share(thread)
+                # All are called, since libgomp ends and restarts threads when a team changes size.
+                for thread in prange(self.threads, schedule="static", num_threads=self.threads):
+                    if thread < threads:
+                        self.run_share(thread)
             wait = now() - start - self.job.own_time
         if threads > 1:
             note_wait(wait, self.job.own_time)
@@ -90,16 +93,17 @@ cdef class Team:
         Shares are the same from job to job, so rows tend to stay in one core's cache.
         """
         cdef Job* job = &self.job
-        cdef Py_ssize_t index, turn, share
+        cdef Py_ssize_t index, turn, share, stop
+        cdef Py_ssize_t* cursor
         cdef double start = now() if thread == 0 else 0
         for turn in range(job.threads):
             share = (thread + turn) % job.threads
-            while not self.must_stop(thread):
-                index = share * job.count // job.threads
-                index += take_ticket(self.cursors + CURSOR_GAP * share)
-                if index >= (share + 1) * job.count // job.threads:
-                    break
-                job.task(job.owner, index, thread)
+            cursor, stop = self.cursors + CURSOR_GAP * share, (share + 1) * job.count // job.threads
+            # A look at a finished share leaves its cache line to be shared by all.
+            while peek_ticket(cursor) < stop and not self.must_stop(thread):
+                index = take_ticket(cursor)
+                if index < stop:
+                    job.task(job.owner, index, thread)
         if thread == 0:
             job.own_time = now() - start
 

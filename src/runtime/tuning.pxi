@@ -2,8 +2,9 @@
 
 ctypedef struct Tuning:
     double small_job, short_job, longest_retreat, longest_task
-    int longest_part
+    int longest_part, crowd, wide_from_columns
     double measure_cycles, measure_value_cycles, measure_sparse_cycles, visit_cycles
+    double thread_job
     Py_ssize_t flat_block, bounds_block, group_block, rows_per_copy_check, rows_to_probe
     double bounds_passes, bounds_share, whole_tile_share
 

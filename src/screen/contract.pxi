@@ -3,7 +3,7 @@
 # among the rest, which are the "close calls".
 
 cdef enum:
-    PLACES = 256
+    PLACES = 1024
     ENTRIES = 256
 
 ctypedef struct Contest:
@@ -54,6 +54,10 @@ cdef class Screen:
     cdef double scale
     cdef Tile* tiles
     cdef int* all_centers
+    # NULL; or each centre's Euclidean |c - C|, readable to a whole tile.
+    cdef float* center_errors
+    # NULL; or by centre, whether its keys are exact for the rows in a tile's exact_lanes.
+    cdef uint8_t* exact_centers
     cdef Py_ssize_t capacity
     cdef int part              # a longer list of centres is scored in parts
     cdef double counted_pairs, counted_references    # taken from the tiles by adapt()
@@ -72,7 +76,8 @@ cdef class Screen:
         for thread in range(threads):
             self.tiles[thread].thread = thread
 
-    cdef double reference_cycles(self) noexcept:
+    @cython.final
+    cdef inline double reference_cycles(self) noexcept nogil:
         return TUNING.measure_cycles + self.rows.stored_per_row * (
             TUNING.measure_sparse_cycles if self.rows.sparse else TUNING.measure_value_cycles)
 
@@ -205,7 +210,21 @@ cdef class Screen:
                 reach = vf_min(reach, limit[v])
             ceiling[v] = highest_key(&self.errors, t, v, reach)
             close |= at_most(t.second[v], ceiling[v]) << (v * LANES)
-        return close & used_lanes(t.count)
+        close &= used_lanes(t.count)
+        return close & ~self.zero_lanes(t, close) if close and self.rows.unit else close
+
+    @cython.final
+    cdef uint32_t zero_lanes(self, Tile* t, uint32_t lanes) noexcept nogil:
+        """A row that cannot be scaled to length 1 ties with every centre. The caller labels it."""
+        cdef const Table* table = &self.rows.table
+        cdef uint32_t zeros = 0
+        cdef int lane
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            zeros |= <uint32_t>(
+                table.factors[stored_row(table, t.first + t.offsets[lane])] == 0) << lane
+        return zeros
 
     @cython.final
     cdef void decide(self, Tile* t, const int* centers, int count, const vf* limit, vf* ceiling,
@@ -225,7 +244,8 @@ cdef class Screen:
                 close = self.join_part(t, &contest, centers, first, count, limit, ceiling, leaders)
             if close:
                 self.measure_close(
-                    t, &contest, centers + first, min(count - first, self.part), ceiling, close)
+                    t, &contest, centers + first, min(count - first, self.part), ceiling, close,
+                    limit, leaders, first == 0)
             first += self.part
         lanes = ~contest.unmeasured
         while lanes:
@@ -272,15 +292,28 @@ cdef class Screen:
 
     @cython.final
     cdef inline void measure_close(self, Tile* t, Contest* contest, const int* centers, int count,
-                                   const vf* ceiling, uint32_t close) noexcept nogil:
+                                   const vf* ceiling, uint32_t close, const vf* limit,
+                                   const int* leaders, bint first_part) noexcept nogil:
         """Measure the rows in `close` at every centre whose key is not above their ceiling."""
         cdef int places[PLACES]
         cdef uint32_t masks[PLACES]
         cdef uint32_t lanes
-        cdef int batch, f
+        cdef int batch, f, found, pairs
         for batch in range(pieces(count, PLACES)):
-            for f in range(list_passing(
-                    t.keys, batch * PLACES, count, ceiling, close, places, masks)):
+            found = list_passing(t.keys, batch * PLACES, count, ceiling, close, places, masks)
+            if self.center_errors:
+                found = self.drop_by_own_errors(t, centers, places, masks, found, limit, leaders,
+                                                first_part and count <= PLACES)
+            if self.exact_centers:
+                found = self.drop_later_ties(t, centers, places, masks, found)
+            pairs = 0
+            for f in range(found):
+                pairs += count_bits(masks[f])
+            if pairs > TUNING.crowd * count_bits(close) and not self.rows.sparse:
+                self.enter_winners(t, contest, centers, places, masks, found, close)
+                t.references += pairs // 2
+                continue
+            for f in range(found):
                 if contest.count > ENTRIES - TILE:
                     self.settle(t, contest)
                 lanes = masks[f]
@@ -288,6 +321,80 @@ cdef class Screen:
                     enter(contest, t, lowest_bit(lanes), centers[places[f]])
                     lanes &= lanes - 1
         self.settle(t, contest)
+
+    @cython.final
+    cdef void enter_winners(self, Tile* t, Contest* contest, const int* centers, int* places,
+                            const uint32_t* masks, int found, uint32_t close) noexcept nogil:
+        """Where rows have many close calls each, a row meets all of its own in one go."""
+        cdef int rivals[PLACES]
+        cdef int f, lane, count
+        if contest.count > ENTRIES - TILE:
+            self.settle(t, contest)
+        for f in range(found):
+            places[f] = centers[places[f]]
+        while close:
+            lane, count = lowest_bit(close), 0
+            close &= close - 1
+            for f in range(found):
+                rivals[count] = places[f]
+                count += masks[f] >> lane & 1
+            if count:
+                enter(contest, t, lane, self.exact.nearest_of(
+                    t.first + t.offsets[lane], rivals, count, t.thread))
+
+    @cython.final
+    cdef int drop_by_own_errors(self, Tile* t, const int* centers, int* places, uint32_t* masks,
+                                int found, const vf* limit, const int* leaders,
+                                bint whole) noexcept nogil:
+        """The ceiling allowed for the worst centre's error. Most centres' own is far smaller.
+
+        If these are the `whole` contest so far, a lane with only its leader left is settled.
+        """
+        cdef Errors own = self.errors
+        cdef vf reach[VECTORS]
+        cdef uint32_t lanes, others, contested = 0 if whole else used_lanes(TILE)
+        cdef int f, v, center, kept = 0
+        own.metric = EUCLIDEAN
+        for v in range(VECTORS):
+            reach[v] = t.upper[v] = vf_min(t.upper[v], upper_bound_at(
+                &own, t, v, t.best[v],
+                look_up(self.center_errors, self.exact.k, leaders + v * LANES)))
+            if limit:
+                reach[v] = vf_min(reach[v], limit[v])
+        for f in range(found):
+            center, lanes, others = centers[places[f]], 0, 0
+            own.center_error = self.center_errors[center]
+            for v in range(VECTORS):
+                lanes |= at_most(t.keys[places[f] * VECTORS + v],
+                                 highest_key(&own, t, v, reach[v])) << (v * LANES)
+                others |= differs((<vi*>leaders)[v], vi_all(center)) << (v * LANES)
+            masks[f] &= lanes
+            contested |= masks[f] & others
+        for f in range(found):
+            places[kept], masks[kept] = places[f], masks[f] & contested
+            kept += masks[kept] != 0
+        return kept
+
+    @cython.final
+    cdef int drop_later_ties(self, Tile* t, const int* centers, int* places, uint32_t* masks,
+                             int found) noexcept nogil:
+        """Where two keys are the very costs, the later centre needs a lower one. Such a screen
+        scores its centres in order."""
+        cdef vf lowest[VECTORS]
+        cdef vf key
+        cdef uint32_t beaten
+        cdef int f, v, kept = 0
+        for v in range(VECTORS):
+            lowest[v] = vf_all(INFINITY)
+        for f in range(found):
+            beaten = 0
+            for v in range(VECTORS if self.exact_centers[centers[places[f]]] else 0):
+                key = t.keys[places[f] * VECTORS + v]
+                beaten |= at_most(lowest[v], key) << (v * LANES)
+                lowest[v] = vf_min(key, lowest[v])
+            places[kept], masks[kept] = places[f], masks[f] & ~(beaten & t.exact_lanes)
+            kept += masks[kept] != 0
+        return kept
 
     @cython.final
     cdef inline (float, float) bracket(self, double cost) noexcept nogil:

@@ -4,11 +4,13 @@
 @cython.final
 cdef class DenseScreen(Screen):
     cdef readonly Precision precision
-    cdef bint adaptive
+    cdef Precision finest   # that it may move to
+    cdef bint wide          # rows are coded one at a time
     cdef Py_ssize_t d, room, scratch_bytes, staged_width
     cdef double* origin
+    cdef Units units
     cdef Codes centers
-    cdef float* center_errors
+    cdef float* code_errors    # by centre
     cdef char* cache        # every row's code, if there is room
     cdef Layout layout      # of the cache between passes,
     cdef Layout before, after    # and on either side of the present one
@@ -21,18 +23,15 @@ cdef class DenseScreen(Screen):
                  bint adaptive=True):
         """`room` is the number of bytes that the codes of the rows may take."""
         cdef Py_ssize_t j, d = rows.d, threads = team.threads
-        cdef char* scratch
+        cdef float* single
         Screen.__init__(self, rows, p, team)
-        self.d, self.room, self.adaptive = d, room, adaptive
+        self.d, self.room = d, room
+        self.finest = precision if not adaptive else DOUBLE_CODES if p == 2 else FLOAT_CODES
         self.norm_factor = sqrt(d) if p < 2 else 1
         # An odd number of cache lines keeps staged rows out of each other's cache sets.
-        self.staged_width = 16 * (pieces(d, 16) | 1)
-        self.scratch_bytes = 4 * TILE * (HEAD + 1 + round_up(d, 16)) + 4 * LANES * self.staged_width
-        scratch = <char*>self.memory.allocate("scratch", threads * self.scratch_bytes)
-        for j in range(threads):
-            self.tiles[j].scratch = scratch + j * self.scratch_bytes
+        self.staged_width = 16 * (2 * pieces(d, 32) + 1)
         self.origin = <double*>self.memory.allocate("origin", 8 * (1 + threads) * scratch_size(d))
-        if rows.are_bytes and precision != FLOAT_CODES:
+        if rows.are_bytes and precision < FLOAT_CODES:
             memset(self.origin, 0, 8 * scratch_size(d))
             for j in range(d):
                 self.origin[j] = 128 if rows.table.kind == UINT8 else 0
@@ -40,6 +39,12 @@ cdef class DenseScreen(Screen):
         else:
             self.scale = scale_for(find_origin(
                 &rows.table, rows.n // 16, self.origin, self.row_scratch(0)), self.errors.p)
+        self.units = Units(self.origin, self.scale, NULL)
+        if FLOAT32 <= rows.table.kind <= BFLOAT16 and not rows.unit and 1e-30 < self.scale < 1e30:
+            self.units.single_origin = single = <float*>self.memory.allocate("single", 4 * d)
+            for j in range(d):
+                single[j] = self.origin[j]
+                self.origin[j] = single[j]
         self.use(precision)
 
     cdef inline double* row_scratch(self, int thread) noexcept nogil:
@@ -47,15 +52,27 @@ cdef class DenseScreen(Screen):
 
     cdef double cycles_at(self, Precision precision) noexcept:
         cdef double per_word = 8 if self.errors.metric == MINKOWSKI else 0.5
+        if precision == DOUBLE_CODES:
+            return (self.d + 3.0) / DLANES
         if precision == FLOAT_CODES or not HAS_BYTE_DOT:
             per_word *= 1.6
         return (pieces(self.d, 4 >> precision) * per_word + 3) / LANES
 
     cdef int use(self, Precision precision) except -1:
+        cdef Py_ssize_t thread, d = self.d, words = HEAD + 1 + round_up(d, 16)
+        cdef Py_ssize_t size = 4 * TILE * words + 4 * LANES * self.staged_width
+        cdef char* scratch
+        size = max(size, 8 * TILE * d if precision == DOUBLE_CODES else 0)
+        if size > self.scratch_bytes:
+            scratch, self.scratch_bytes = <char*>self.memory.allocate(
+                "scratch", self.team.threads * size), size
+            for thread in range(self.team.threads):
+                self.tiles[thread].scratch = scratch + thread * size
         self.precision, self.pair_cycles = precision, self.cycles_at(precision)
-        self.centers.words = pieces(self.d, 4 >> precision)
+        self.centers.words = pieces(d, 4 >> precision or 1)
         self.centers.stride = round_up(HEAD + self.centers.words, 4)
-        self.raw_bytes &= precision != FLOAT_CODES
+        self.raw_bytes &= precision < FLOAT_CODES
+        self.wide = d >= TUNING.wide_from_columns and precision < FLOAT_CODES
         self.capacity = 0
         self.drop_cache()
         # Floats: d + 2 roundings in a key. Integers: see finish(). Then the ranking and bounds.
@@ -65,7 +82,7 @@ cdef class DenseScreen(Screen):
         return 0
 
     cdef bint can_adapt(self) noexcept:
-        return self.adaptive and self.precision != FLOAT_CODES
+        return self.precision < self.finest
 
     cdef bint adapt(self, double repeats=8, double share=1) except -1:
         cdef double pairs = 0, references = 0
@@ -81,10 +98,15 @@ cdef class DenseScreen(Screen):
         cdef Precision finer = <Precision>(<int>self.precision + 1)
         cdef double gain = (references * self.reference_cycles()
                             - 1.5 * share * pairs * (self.cycles_at(finer) - self.pair_cycles))
-        if gain * repeats <= 2.0 * self.rows.n * (self.d + 10):    # the price of coding anew
+        # Finer codes take longer to write, and those that are kept must be made anew.
+        if gain * repeats <= (2 if self.layout else 0.1) * self.rows.n * (self.d + 10):
             return False
         self.use(finer)
         return True
+
+    def at_least(self, Precision precision):
+        if self.precision < precision:
+            self.use(precision)
 
     def limit(self, Py_ssize_t room):
         self.room = room
@@ -100,7 +122,8 @@ cdef class DenseScreen(Screen):
         return self.memory.free("cache")
 
     cdef bint begin_pass(self, Layout layout) except -1:
-        if self.cache_bytes() > self.room or (self.raw_bytes and layout == BY_ROW):
+        if self.cache_bytes() > self.room or self.precision == DOUBLE_CODES or (
+                self.raw_bytes and layout == BY_ROW):
             layout = ABSENT
             if self.cache:
                 self.drop_cache()
@@ -116,14 +139,18 @@ cdef class DenseScreen(Screen):
 
     cdef int reserve(self, Py_ssize_t k) except -1:
         self.centers.values = <int*>self.memory.allocate("centers", 4 * k * self.centers.stride)
-        self.center_errors = <float*>self.memory.allocate("center_errors", 4 * k)
+        self.code_errors = <float*>self.memory.zeros("code_errors", 4 * k)
         return 0
 
     cdef int pack_centers(self) except -1:
         cdef Py_ssize_t k = self.exact.k
+        self.center_errors = self.code_errors if self.precision == INT8_CODES else NULL
+        if self.precision == DOUBLE_CODES:
+            self.errors.center_ratio = self.errors.center_error = 0
+            return 0
         self.team.run(self, <Task>DenseScreen.pack_vector, pieces(k, LANES), k * (self.d + 10))
         self.bound_center_errors(
-            self.center_errors, <float*>self.centers.values + NORM, self.centers.stride, k)
+            self.code_errors, <float*>self.centers.values + NORM, self.centers.stride, k)
         return 0
 
     cdef void bound_center_errors(self, const float* errors, const float* norms,
@@ -149,19 +176,21 @@ cdef class DenseScreen(Screen):
         cdef Row row
         cdef vi start = vi_all(0)
         cdef Py_ssize_t lane, w
+        cdef Ahead nothing
+        nothing_ahead(&nothing)
         row.kind, row.factor = FLOAT64, 1
         for lane in range(LANES):
             row.values = <char*>self.exact.center(min(task * LANES + lane, self.exact.k - 1))
-            stage(row, self.origin, self.scale, self.d, self.staged(t, lane))
+            stage(row, self.units, self.d, self.staged(t, lane))
             rows[lane] = <char*>(self.centers.values + (task * LANES + lane) * self.centers.stride)
-        self.encode(t, code, &NOTHING_AHEAD)
-        (<vi*>self.center_errors)[task] = code[ERROR * VECTORS]
+        self.encode(t, code, &nothing, False)
+        (<vi*>self.code_errors)[task] = code[ERROR * VECTORS]
         code[STEP * VECTORS] = as_ints(as_floats(code[STEP * VECTORS]) * vf_all(-2))
         if HAS_BYTE_DOT and self.precision == INT8_CODES:
-            # Centres are signed, and their dots start from minus what the rows' 128s will add.
+            # Centres are signed, and their dots start from minus what the rows' bias will add.
             for w in range(HEAD, HEAD + self.centers.words):
-                code[w * VECTORS] = code[w * VECTORS] ^ vi_all(SIGN_BITS)
-                start = dot_bytes(start, vi_all(SIGN_BITS), code[w * VECTORS])
+                code[w * VECTORS] = code[w * VECTORS] ^ bias_bits()
+                start = dot_bytes(start, bias_bits(), code[w * VECTORS])
             code[ERROR * VECTORS] = -start
         scatter_words(code, rows, self.centers.stride // 4)
 
@@ -170,22 +199,30 @@ cdef class DenseScreen(Screen):
     cdef inline float* staged(self, Tile* t, int lane) noexcept nogil:
         return <float*>(t.scratch + self.scratch_bytes) - (LANES - lane) * self.staged_width
 
-    cdef void encode(self, Tile* t, vi* code, const Ahead* ahead) noexcept nogil:
-        """Code the LANES staged points into one vector of the tile."""
+    cdef void encode(self, Tile* t, vi* code, Ahead* ahead, bint by_column) noexcept nogil:
+        """Code LANES points into one vector of the tile: the staged ones, or those in it."""
+        cdef Ahead cursor = ahead[0]    # a copy can stay in registers
         cdef char* rows[LANES]
         cdef vi quad[4]
         cdef vf peak = vf_all(0), value
         cdef vf norms[4]
         cdef Py_ssize_t q, d = self.d
-        cdef int lane, w
+        # A quad has four lines of float32 to ask for. Rounding to integers takes on two of them.
+        cdef int lane, w, extra = self.rows.table.item_size // 2 - 1 - (
+            self.precision != FLOAT_CODES)
         for lane in range(LANES):
             rows[lane] = <char*>self.staged(t, lane)
         for w in range(4):
             norms[w] = vf_all(0)
         for q in range(pieces(d, 4)):
-            gather_quads(quad, rows, 16 * q)
-            prefetch_quad(ahead, q)
-            prefetch_quad(ahead, q + pieces(d, 4))    # for rows of float64
+            if by_column:
+                for w in range(4):
+                    quad[w] = code[(HEAD + 4 * q + w) * VECTORS]
+            else:
+                gather_quads(quad, rows, 16 * q)
+                prefetch_lines(&cursor, 2)
+                for w in range(extra):
+                    prefetch_lines(&cursor, 2)
             for w in range(4):
                 value = clamp(as_floats(quad[w])) if 4 * q + w < d else vf_all(0)
                 peak = vf_max(peak, vf_abs(value))
@@ -193,14 +230,14 @@ cdef class DenseScreen(Screen):
                 code[(HEAD + 4 * q + w) * VECTORS] = as_ints(value)
         value = (norms[0] + norms[1]) + (norms[2] + norms[3])
         if HAS_BYTE_DOT and self.precision == INT8_CODES:
-            quantize(code, d, peak, value, INT8_CODES)
+            quantize(code, d, peak, value, INT8_CODES, &cursor)
         elif self.precision == INT16_CODES:
-            quantize(code, d, peak, value, INT16_CODES)
+            quantize(code, d, peak, value, INT16_CODES, &cursor)
         else:
             code[STEP * VECTORS] = code[ERROR * VECTORS] = vi_all(0)
             code[NORM * VECTORS] = as_ints(value)
 
-    cdef void read_bytes(self, Tile* t, int v, vi* code, const Ahead* ahead) noexcept nogil:
+    cdef void read_bytes(self, Tile* t, int v, vi* code, Ahead* ahead) noexcept nogil:
         """Code one vector of int8 or uint8 rows exactly, straight from the caller's array."""
         cdef char* rows[LANES]
         cdef vi quad[4]
@@ -214,16 +251,16 @@ cdef class DenseScreen(Screen):
                                <double*>self.staged(t, lane)).values
         for q in range(pieces(d, 16)):
             gather_quads(quad, rows, 16 * q)
-            prefetch_quad(ahead, q)
+            prefetch_lines(ahead, 4)
             for lane in range(4):
                 w = 4 * q + lane
                 word = quad[lane] ^ flip
                 if 4 * w + 4 > d:
                     word = word & vi_all(used_lanes(8 * max(d - 4 * w, 0)))
                 if as_bytes:
-                    high = code[(HEAD + w) * VECTORS] = word ^ vi_all(SIGN_BITS)
+                    high = code[(HEAD + w) * VECTORS] = word ^ bias_bits()
                     squares = squares + dot_bytes(vi_all(0), high, word)
-                    sums = sums + dot_bytes(vi_all(0), vi_all(SIGN_BITS), word)
+                    sums = sums + dot_bytes(vi_all(0), bias_bits(), word)
                 else:
                     low = pack_pair(shift_left(word, 24) >> 24, shift_left(word, 16) >> 24)
                     high = pack_pair(shift_left(word, 8) >> 24, word >> 24)
@@ -236,8 +273,8 @@ cdef class DenseScreen(Screen):
     cdef inline void finish(self, Tile* t, int v, vf norm, vf error) noexcept nogil:
         """Set one vector's errors from its head.
 
-        An integer key rounds by at most 9u (|X|^2 + |C|^2), and |C|^2 <= 2 |X|^2 + 2 |X - C|^2:
-        that is 27u |X|^2 of slack, and 18u relative.
+        An integer key rounds by at most 10u (|X|^2 + |C|^2), and |C|^2 <= 2 |X|^2 + 2 |X - C|^2:
+        that is 30u |X|^2 of slack, and 20u relative.
         """
         cdef vf size = vf_sqrt(norm) * vf_all(1.04 * self.norm_factor)
         if self.precision == FLOAT_CODES:
@@ -260,44 +297,97 @@ cdef class DenseScreen(Screen):
             t.layout = BY_ROW
 
     cdef int expect_holds(self, Py_ssize_t rows) except -1:
-        if not (self.cache or self.raw_bytes or (self.spill and rows <= self.held_rows)):
+        if not (self.cache or self.raw_bytes or self.precision == DOUBLE_CODES
+                or (self.spill and rows <= self.held_rows)):
             self.spill = <char*>self.memory.allocate(
                 "spill", 4 * self.centers.stride * rows * self.team.threads)
             self.held_rows = rows
         return 0
 
     cdef inline void stage_rows(self, Table table, Tile* t, int v) noexcept nogil:
-        cdef const double* origin = self.origin
+        cdef Units units = self.units
         cdef double* scratch = self.row_scratch(t.thread)
         cdef float* staged = self.staged(t, 0)
-        cdef double scale = self.scale
         cdef Py_ssize_t width = self.staged_width, first = t.first
         cdef int lane
         for lane in range(LANES):
             stage(fetch(&table, first + t.offsets[v * LANES + lane], scratch),
-                  origin, scale, table.d, staged + lane * width)
+                  units, table.d, staged + lane * width)
 
-    cdef void code_rows(self, Tile* t, int v, const int* upcoming, int count) noexcept nogil:
-        """Code one vector of the tile from the caller's rows."""
+    cdef inline void code_wide(self, Table table, Tile* t, int v, char** homes,
+                               Ahead ahead) noexcept nogil:
+        cdef Units units = self.units
+        cdef float* staged = <float*>t.scratch + TILE * self.centers.stride
+        cdef float* code = self.staged(t, 0)
+        cdef int lane, lines = max(table.item_size // 4, 1)
+        cdef bint kept = homes[0] != NULL
+        for lane in range(LANES):
+            stage(fetch(&table, t.first + t.offsets[v * LANES + lane], self.row_scratch(t.thread)),
+                  units, table.d, staged)
+            if self.precision == INT16_CODES:
+                quantize_along(staged, table.d, code, INT16_CODES, &ahead, lines)
+            elif HAS_BYTE_DOT:
+                quantize_along(staged, table.d, code, INT8_CODES, &ahead, lines)
+            if kept:
+                memcpy(homes[lane], code, 4 * self.centers.stride)
+            else:
+                homes[lane] = <char*>code
+                code += self.centers.stride
+        gather_words(<vi*>t.scratch + v, homes, self.centers.stride // 4, NULL)
+
+    cdef inline void stage_columns(self, Table table, Py_ssize_t first, vi* code) noexcept nogil:
+        """A tile of consecutive rows of a table that is stored by column needs no transposing."""
+        cdef const double* origin = self.origin
+        cdef vd values, scale = vd_all(self.scale)
+        cdef Py_ssize_t j
+        cdef Row column
+        cdef int part
+        for j in range(table.d):
+            column = column_of(&table, j, first)
+            prefetch_bytes(column.values + 4 * TILE * table.item_size, TILE * table.item_size)
+            for part in range(2 * VECTORS):
+                values = read_unmasked(column, part * DLANES)
+                if table.factors:
+                    values = values * vd_at(table.factors + first)[part]
+                store_floats(<float*>(code + (HEAD + j) * VECTORS) + part * DLANES,
+                             (values - vd_all(origin[j])) * scale)
+
+    cdef bint code_rows(self, Tile* t, int vectors, char** homes, const int* upcoming,
+                        int count) noexcept nogil:
+        """Code the tile from the caller's rows. True if the codes went to their `homes` too."""
         cdef const Table* table = &self.rows.table
-        cdef vi* code = <vi*>t.scratch + v
+        cdef vi* code = <vi*>t.scratch
         cdef Ahead ahead
-        ahead.size = 0
-        if count > 0 and table.last_direct and not table.subset:
-            look_ahead(&ahead, table.base + t.first * table.row_stride, table.row_stride,
-                       table.d * table.item_size, upcoming, count, v)
-        if self.raw_bytes:
-            self.read_bytes(t, v, code, &ahead)
-            return
-        if is_plain(table, FLOAT64):
-            self.stage_rows(as_plain(table, FLOAT64), t, v)
-        elif is_plain(table, FLOAT32):
-            self.stage_rows(as_plain(table, FLOAT32), t, v)
-        elif is_plain(table, FLOAT16):
-            self.stage_rows(as_plain(table, FLOAT16), t, v)
-        else:
-            self.stage_rows(table[0], t, v)
-        self.encode(t, code, &ahead)
+        cdef int v
+        cdef bint by_column = is_by_column(table) and not self.raw_bytes and is_a_run(t)
+        if by_column and table.kind == FLOAT64:
+            self.stage_columns(as_plain(table, FLOAT64), t.first + t.offsets[0], code)
+        elif by_column:
+            self.stage_columns(table[0], t.first + t.offsets[0], code)
+        for v in range(vectors):
+            nothing_ahead(&ahead)
+            if count > 0 and table.last_direct and not table.subset:
+                look_ahead(&ahead, table.base + t.first * table.row_stride, table.row_stride,
+                           table.d * table.item_size, upcoming, count, v)
+            if self.raw_bytes:
+                self.read_bytes(t, v, code + v, &ahead)
+                continue
+            if self.wide and not by_column:
+                if is_plain(table, FLOAT32):
+                    self.code_wide(as_plain(table, FLOAT32), t, v, homes + v * LANES, ahead)
+                else:
+                    self.code_wide(table[0], t, v, homes + v * LANES, ahead)
+                continue
+            if is_plain(table, FLOAT64):
+                self.stage_rows(as_plain(table, FLOAT64), t, v)
+            elif is_plain(table, FLOAT32):
+                self.stage_rows(as_plain(table, FLOAT32), t, v)
+            elif is_plain(table, FLOAT16):
+                self.stage_rows(as_plain(table, FLOAT16), t, v)
+            elif not by_column:
+                self.stage_rows(table[0], t, v)
+            self.encode(t, code + v, &ahead, by_column)
+        return self.wide and not (by_column or self.raw_bytes)
 
     cdef void read_rows(self, Tile* t, const int* upcoming, int count) noexcept nogil:
         cdef char* rows[TILE]
@@ -307,11 +397,17 @@ cdef class DenseScreen(Screen):
         cdef Ahead ahead
         cdef int v, lane, vectors = round_up(t.count, 2 * LANES) // LANES
         cdef Layout wanted = ABSENT if not t.store else BY_TILE if self.after == BY_TILE else BY_ROW
+        cdef bint home = t.layout == BY_ROW
+        if self.precision == DOUBLE_CODES:
+            stage_doubles(&self.rows.table, t, self.row_scratch(t.thread))
+            return
         if t.store:
             kept = <vi*>(t.store + t.offsets[0] * stride)
         if t.layout == BY_ROW or wanted == BY_ROW:
             for lane in range(TILE):
                 rows[lane] = <char*>(<size_t>t.store + t.offsets[lane] * stride)
+        elif self.wide:
+            memset(rows, 0, sizeof(rows))
         if t.layout == BY_TILE and wanted == BY_TILE:
             code = kept
         elif t.layout == BY_TILE:
@@ -321,11 +417,10 @@ cdef class DenseScreen(Screen):
                 look_ahead(&ahead, t.store, stride, stride, upcoming, count, v)
                 gather_words(code + v, rows + v * LANES, stride // 16, &ahead)
         else:
-            for v in range(vectors):
-                self.code_rows(t, v, upcoming, count)
+            home = self.code_rows(t, vectors, rows, upcoming, count)
         if wanted == BY_TILE and t.layout != BY_TILE:
             memcpy(kept, code, TILE * stride)
-        elif wanted == BY_ROW and t.layout != BY_ROW:
+        elif wanted == BY_ROW and not home:
             for v in range(vectors):
                 scatter_words(code + v, rows + v * LANES, stride // 16)
         t.words = code + HEAD * VECTORS
@@ -333,4 +428,7 @@ cdef class DenseScreen(Screen):
             self.finish(t, v, (<vf*>code)[NORM * VECTORS + v], (<vf*>code)[ERROR * VECTORS + v])
 
     cdef void score(self, Tile* t, const int* centers, int count) noexcept nogil:
-        score_tile(t, &self.centers, centers, count, self.precision, &self.errors)
+        if self.precision == DOUBLE_CODES:
+            score_doubles(t, self.exact.centers, self.d, self.scale, centers, count)
+        else:
+            score_tile(t, &self.centers, centers, count, self.precision, &self.errors)

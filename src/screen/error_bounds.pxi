@@ -79,6 +79,14 @@ cdef inline vf upper_bound(const Errors* e, const Tile* t, int v, vf key) noexce
     return if_less(key, vf_all(e.trusted_key), distance, vf_all(INFINITY))
 
 
+cdef inline vf upper_bound_at(const Errors* e, const Tile* t, int v, vf key,
+                              vf center_error) noexcept nogil:
+    """The same, where each lane's |c - C| is known."""
+    key = vf_max(key, vf_all(0)) + t.slack[v]
+    cdef vf distance = key_to_distance(e, key) * vf_all(1 + e.relative) + t.error[v] + center_error
+    return if_less(key, vf_all(e.trusted_key), distance, vf_all(INFINITY))
+
+
 cdef inline vf highest_key(const Errors* e, const Tile* t, int v, vf distance) noexcept nogil:
     """No centre within this distance has a higher key than the result."""
     distance = (distance + margin(e, t, v, distance)) * vf_all(1 + e.relative)

@@ -28,6 +28,7 @@ ctypedef struct Tile:
     int labels[TILE]
     Py_ssize_t first
     int count, thread
+    uint32_t exact_lanes    # see Screen.exact_centers
     vf* keys                # [centre in the part of the list that was scored last][VECTORS]
     GroupKeys* groups       # what judge() is to fill in, or NULL
     vi* words               # the rows as the kernel reads them: [word][VECTORS]
@@ -40,6 +41,15 @@ ctypedef struct Tile:
 
 cdef inline uint32_t used_lanes(int count) noexcept nogil:
     return <uint32_t>((<uint64_t>1 << count) - 1)
+
+
+cdef inline bint is_a_run(const Tile* t) noexcept nogil:
+    """Whether the tile is full, of consecutive rows."""
+    cdef uint32_t others = 0
+    cdef int v
+    for v in range(VECTORS):
+        others |= differs((<vi*>t.offsets)[v], (<vi*>IN_ORDER)[v] + vi_all(t.offsets[0]))
+    return not others
 
 
 ctypedef struct Ranking:

@@ -5,7 +5,7 @@
 # float words go through direct differences, which serve every metric.
 
 cpdef enum Precision:
-    INT8_CODES, INT16_CODES, FLOAT_CODES
+    INT8_CODES, INT16_CODES, FLOAT_CODES, DOUBLE_CODES    # for the last, see doubles.pxi
 
 cdef enum:
     STEP = 0     # what one integer unit is worth
@@ -124,50 +124,65 @@ cdef void score_tile(Tile* t, const Codes* codes, const int* centers, int count,
 
 
 ctypedef struct Ahead:
-    # LANES rows that are fetched from memory, a little at a time, while others are worked on.
+    # Rows that are fetched from memory, a few lines at a time, while others are worked on.
     const char* rows[LANES]
+    const char* next
+    const char* end
     Py_ssize_t size
+    int left    # rows not yet begun
 
-cdef Ahead NOTHING_AHEAD
+
+cdef inline void nothing_ahead(Ahead* ahead) noexcept nogil:
+    ahead.next, ahead.end, ahead.left = NULL, NULL, 0
 
 
 cdef inline void look_ahead(Ahead* ahead, const char* base, Py_ssize_t stride, Py_ssize_t size,
                             const int* upcoming, int count, int v) noexcept nogil:
-    """Choose vector v of a coming tile, and ask for the two ends of its rows."""
-    cdef int lane, first = v * LANES + (2 * TILE if size <= 2 * CACHE_LINE else 0)
+    """Choose vector v of a coming tile. Short rows are asked for at once, and farther ahead."""
+    cdef bint short = size <= 2 * CACHE_LINE
+    cdef int lane, first = v * LANES + (2 * TILE if short else 0)
     cdef const char* row
-    ahead.size = 0
+    nothing_ahead(ahead)
     if count <= first:
         return
-    if size <= 2 * CACHE_LINE and count >= first + LANES and (
-            upcoming[first + LANES - 1] - upcoming[first] < LANES):
-        prefetch_bytes(base + upcoming[first] * stride, LANES * size)
+    if size == stride and count >= first + LANES and (
+            upcoming[first + LANES - 1] - upcoming[first] == LANES - 1):
+        row = base + upcoming[first] * stride
+        if short:
+            prefetch_bytes(row, LANES * size)
+        else:
+            ahead.next, ahead.end = row, row + LANES * size
         return
-    ahead.size = size
+    ahead.size, ahead.left = size, 0 if short else LANES
     for lane in range(LANES):
         row = ahead.rows[lane] = base + upcoming[min(first + lane, count - 1)] * stride
-        prefetch(row)
         prefetch(row + size - 1)
+        if short:
+            prefetch(row)
 
 
-cdef inline void prefetch_quad(const Ahead* ahead, size_t q) noexcept nogil:
-    """Ask for as many bytes as one gather_quads reads: a line of a quarter of the rows."""
-    cdef Py_ssize_t offset = (1 + q // 4) * CACHE_LINE
-    cdef int lane
-    if offset < ahead.size:
-        for lane in range(LANES // 4):
-            prefetch(ahead.rows[q % 4 * (LANES // 4) + lane] + offset)
+cdef inline void prefetch_lines(Ahead* ahead, int count) noexcept nogil:
+    cdef int line
+    if ahead.next >= ahead.end:
+        if not ahead.left:
+            return
+        ahead.next = ahead.rows[LANES - ahead.left]
+        ahead.end, ahead.left = ahead.next + ahead.size, ahead.left - 1
+    for line in range(max(count * LANES // 16, 1)):
+        prefetch_far(ahead.next)
+        ahead.next += CACHE_LINE
 
 
 cdef inline void gather_words(vi* words, char** rows, Py_ssize_t quads,
-                              const Ahead* ahead) noexcept nogil:
-    """Turn LANES rows into one vector per word, spaced as in a tile."""
+                              Ahead* ahead) noexcept nogil:
+    """Turn LANES rows into one vector per word, spaced as in a tile. `ahead` may be NULL."""
     cdef vi quad[4]
     cdef Py_ssize_t q
     cdef int w
     for q in range(quads):
         gather_quads(quad, rows, 16 * q)
-        prefetch_quad(ahead, q)
+        if ahead:
+            prefetch_lines(ahead, 4)
         for w in range(4):
             words[(4 * q + w) * VECTORS] = quad[w]
 

@@ -55,6 +55,7 @@ cdef class Boxes:
         self.screen, self.n, self.d = screen, screen.rows.n, screen.d
         if not (screen.precision == FLOAT_CODES and takes_boxes(self.n, self.d, screen.errors.p)):
             raise ValueError("Boxes need a Euclidean screen of floats, over narrow rows.")
+        screen.finest = FLOAT_CODES    # the leaves are its tiles
         self.n_leaves = pieces(self.n, TILE)
         self.n_branches = pieces(self.n_leaves, FAN)
         self.n_tasks = pieces(self.n_branches, FAN)
@@ -241,10 +242,9 @@ cdef class BoxSearch(Search):
         cdef int place, b, leaf, count, contenders, survivors = 0
         cdef Py_ssize_t branch
         cdef Changes changes
-        self.boxes.sift(&self.boxes.branch_boxes[task], self.screen.all_centers, self.exact.k,
-                        by_branch)
-        for place in range(self.exact.k):
-            in_task[survivors], by_branch[survivors] = place, by_branch[place]
+        self.boxes.sift(&self.boxes.branch_boxes[task], self.distinct, self.n_distinct, by_branch)
+        for place in range(self.n_distinct):
+            in_task[survivors], by_branch[survivors] = self.distinct[place], by_branch[place]
             survivors += by_branch[place] != 0
         for b in range(self.boxes.branches_in(task)):
             branch = task * FAN + b

@@ -188,14 +188,13 @@ cdef class MortonSort:
     cdef void count_stripe(self, Py_ssize_t s, int thread) noexcept nogil:
         cdef Py_ssize_t i, first = s * self.stripe, stop = min(first + self.stripe, self.n)
         cdef Table table = self.screen.rows.table
-        cdef const double* origin = self.screen.origin
-        cdef double scale = self.screen.scale
+        cdef Units units = Units(self.screen.origin, self.screen.scale, NULL)
         cdef double* scratch = self.screen.row_scratch(thread)
         cdef Point* points = self.spare
         cdef float staged[CHUNK]
         memset(staged, 0, sizeof(staged))
         for i in range(first, stop):
-            stage(fetch(&table, i, scratch), origin, scale, table.d, staged)
+            stage(fetch(&table, i, scratch), units, table.d, staged)
             memcpy(&points[i], staged, sizeof(Point))
             points[i].row = i
         count_cells(&self.grid, points + first, stop - first, table.d, self.cells + first,

@@ -1,5 +1,5 @@
 /* AVX-512 F, DQ, BW, VL and VNNI. */
-enum { STRIP = 8, HAS_BYTE_DOT = 1 };
+enum { STRIP = 8, HAS_BYTE_DOT = 1, ROW_BIAS = 128 };
 #define X86(name) _mm512_##name
 #include "x86.h"
 
@@ -42,6 +42,8 @@ OP vi load_quads(char *const *rows, intptr_t offset) {
     return (vi)_mm512_mask_broadcast_i32x4(v, 0xf000, LOAD(__m128i, rows[12] + offset));
 }
 
+OP void store_int8(char *p, vi v) { *(vi_quarter *)p = (vi_quarter)_mm512_cvtepi32_epi8((vbits)v); }
+OP vf singles_of_float16(const char *p) { return _mm512_cvtph_ps(LOAD(__m256i, p)); }
 OP vd read_float16(const char *p) { return _mm512_cvtps_pd(_mm256_cvtph_ps(LOAD(__m128i, p))); }
 OP vd read_bfloat16(const char *p) { return _mm512_cvtps_pd((__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(LOAD(__m128i, p)), 16)); }
 OP vd read_uint8(const char *p) { return _mm512_cvtepi32_pd(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)p))); }

@@ -1,5 +1,5 @@
-/* NEON, which every 64-bit Arm CPU has. */
-enum { STRIP = 8, HAS_BYTE_DOT = 0 };
+/* NEON, which every 64-bit Arm CPU has, and with its dot product in a build of its own. */
+enum { STRIP = 8, ROW_BIAS = 0 };
 #include <arm_neon.h>
 #include "portable.h"
 
@@ -17,7 +17,14 @@ OP uint32_t at_most(vf a, vf b) { return vaddvq_s32((a <= b) & (vi){1, 2, 4, 8})
 OP uint32_t differs(vi a, vi b) { return vaddvq_s32((a != b) & (vi){1, 2, 4, 8}); }
 OP int vd_any(vd v) { return vmaxvq_u32((uint32x4_t)(v != 0)) != 0; }
 OP float largest_lane(vf v) { return vmaxnmvq_f32(v); }
+
+#ifdef __ARM_FEATURE_DOTPROD
+enum { HAS_BYTE_DOT = 1 };
+OP vi dot_bytes(vi sum, vi x, vi c) { return vdotq_s32(sum, (int8x16_t)x, (int8x16_t)c); }
+#else
+enum { HAS_BYTE_DOT = 0 };
 OP vi dot_bytes(vi sum, vi x, vi c) { (void)sum, (void)x, (void)c; __builtin_trap(); }
+#endif
 
 OP vi dot_pairs(vi sum, vi x, vi c) {
     sum = vmlal_laneq_s16(sum, vmovn_s32(x), (int16x8_t)c, 0);

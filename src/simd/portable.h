@@ -23,6 +23,8 @@ OP vi key_max(vi a, vi b) { return (vi)vf_max((vf)a, (vf)b); }
 OP double vd_sum(vd v) { return v[0] + v[1]; }
 OP vi load_quads(char *const *rows, intptr_t offset) { return LOAD(vi, rows[0] + offset); }
 OP vd read_float32(const char *p) { return __builtin_convertvector(LOAD(vf_half, p), vd); }
+OP void store_int8(char *p, vi v) { *(vi_quarter *)p = __builtin_convertvector(v, vi_quarter); }
+OP vf singles_of_float16(const char *p) { return (vf){widen_half(p), widen_half(p + 2), widen_half(p + 4), widen_half(p + 6)}; }
 OP vd read_float16(const char *p) { return (vd){widen_half(p), widen_half(p + 2)}; }
 OP vd read_bfloat16(const char *p) { return (vd){widen_bfloat(p), widen_bfloat(p + 2)}; }
 OP vd read_uint8(const char *p) { return (vd){(uint8_t)p[0], (uint8_t)p[1]}; }

@@ -1,5 +1,5 @@
 /* SSE2, which every x86-64 CPU has. */
-enum { STRIP = 4, HAS_BYTE_DOT = 0 };
+enum { STRIP = 4, HAS_BYTE_DOT = 0, ROW_BIAS = 0 };
 #define X86(name) _mm_##name
 #include "portable.h"
 #include "x86.h"

@@ -37,9 +37,13 @@ typedef uint32_t vu VECTOR(4 * LANES);
 typedef int64_t vl VECTOR(4 * LANES);
 typedef long long vbits VECTOR(4 * LANES);
 typedef float vf_half VECTOR(2 * LANES);
+typedef uint16_t vu_half VECTOR(2 * LANES);
+typedef int16_t vi_half VECTOR(2 * LANES);
+typedef int8_t vi_quarter VECTOR(LANES);
 #define LOAD(type, p) ({ type v_; memcpy(&v_, p, sizeof v_); v_; })
 
-/* Each header also sets STRIP, so that 2 x STRIP sums fit in its registers, and HAS_BYTE_DOT. */
+/* Each header also sets STRIP, so that 2 x STRIP sums fit in its registers, and HAS_BYTE_DOT. With
+ * that, ROW_BIAS is what dot_bytes wants added to each byte of x. */
 
 OP vf vf_min(vf a, vf b); /* a < b ? a : b, so a NaN in `a` gives `b`; likewise the maxima */
 OP vf vf_max(vf a, vf b);
@@ -51,7 +55,7 @@ OP vd vd_fma(vd a, vd b, vd c);
 OP vi round_to_ints(vf v);
 OP vi dot_pairs(vi sum, vi x, vi c); /* adds the products of x's two int16 and the broadcast c's */
 OP vi square_pairs(vi sum, vi x);    /* or x's own */
-OP vi dot_bytes(vi sum, vi x, vi c); /* the same for four uint8 in x and four int8 in c */
+OP vi dot_bytes(vi sum, vi x, vi c); /* the same for four bytes */
 OP vi key_min(vi a, vi b); /* of floats' bits; negative floats come first, but in any order */
 OP vi key_max(vi a, vi b);
 OP vi with_tag(vi v, int tag);         /* puts `tag` in the bits below STRIP */
@@ -64,11 +68,13 @@ OP float largest_lane(vf v);
 OP vi zip_low(vi a, vi b); /* interleaves within each quad: four 32-bit words */
 OP vi zip_high(vi a, vi b);
 OP vi load_quads(char *const *rows, intptr_t offset); /* one from rows 0, 4, 8 and so on */
+OP vf singles_of_float16(const char *p);              /* LANES stored values */
 OP vd read_float32(const char *p);                    /* DLANES stored values, as doubles */
 OP vd read_float16(const char *p);
 OP vd read_bfloat16(const char *p);
 OP vd read_uint8(const char *p);
 OP vd read_int8(const char *p);
+OP void store_int8(char *p, vi v); /* the low byte of each lane, which is from 0 to 255 */
 /* Appends first + lane to `list` for each bit of `mask`; may write LANES entries. */
 OP void list_lanes(int32_t *list, int32_t first, uint32_t mask);
 /* table[index] in each lane. `table` has `size` entries and is readable to a whole tile. */
@@ -84,10 +90,14 @@ OP vi shift_left(vi v, int bits) { return (vi)((vu)v << bits); }
 OP vf vf_abs(vf v) { return (vf)((vi)v & INT32_MAX); }
 OP vd vd_abs(vd v) { return (vd)((vl)v & INT64_MAX); }
 OP vi if_equal(vi a, vi b, vi x, vi y) { return ((a == b) & x) | (~(a == b) & y); }
+OP void store_int16(char *p, vi v) { *(vi_half *)p = __builtin_convertvector(v, vi_half); }
 OP void store_floats(float *p, vd v) { *(vf_half *)p = __builtin_convertvector(v, vf_half); }
+OP vf singles_of_bfloat16(const char *p) { return (vf)(__builtin_convertvector(LOAD(vu_half, p), vu) << 16); }
 OP void prefetch(const void *p) { __builtin_prefetch(p); }
+OP void prefetch_far(const void *p) { __builtin_prefetch(p, 0, 2); } /* into the second cache */
 OP void prefetch_to_write(const void *p) { __builtin_prefetch(p, 1); }
 OP intptr_t take_ticket(void *counter) { return __atomic_fetch_add((intptr_t *)counter, 1, __ATOMIC_RELAXED); }
+OP intptr_t peek_ticket(void *counter) { return __atomic_load_n((intptr_t *)counter, __ATOMIC_RELAXED); }
 OP int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 OP int count_bits(uint32_t bits) { return __builtin_popcount(bits); }
 

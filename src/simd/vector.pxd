@@ -10,6 +10,7 @@ cdef extern from "simd/vector.h" nogil:
         TILE
         VECTORS
         HAS_BYTE_DOT
+        ROW_BIAS
 
     ctypedef float vf
     ctypedef int vi
@@ -55,15 +56,21 @@ cdef extern from "simd/vector.h" nogil:
 
     double widen_half(const char* p)
     double widen_bfloat(const char* p)
+    vf singles_of_float16(const char* p)
+    vf singles_of_bfloat16(const char* p)
     vd read_bfloat16(const char* p)
     vd read_float32(const char* p)
     vd read_float16(const char* p)
     vd read_uint8(const char* p)
     vd read_int8(const char* p)
     vd read_spaced(const char* p, Py_ssize_t step, Py_ssize_t count, bint doubles)
+    void store_int16(char* p, vi v)
+    void store_int8(char* p, vi v)
     void store_floats(float* p, vd v)
     void gather_quads(vi* words, char** rows, Py_ssize_t offset)
     void scatter_quads(vi* words, char** rows, Py_ssize_t offset)
     void prefetch(const void* p)
+    void prefetch_far(const void* p)
     void prefetch_to_write(const void* p)
     Py_ssize_t take_ticket(Py_ssize_t* counter)
+    Py_ssize_t peek_ticket(Py_ssize_t* counter)

@@ -123,7 +123,7 @@ def write_minimizers(Sums sums, double p, cnp.ndarray centers, bint everywhere):
     cdef Minimizer job = Minimizer()
     cdef Arena memory = Arena()
     cdef uint8_t* wanted = <uint8_t*>memory.allocate("wanted", sums.k)
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, threads
     for j in range(sums.k):
         wanted[j] = everywhere or sums.total_tally(j).changed
     job.sums, job.p, job.out = sums, p, results_out(centers, sums.k, sums.d)
@@ -133,13 +133,17 @@ def write_minimizers(Sums sums, double p, cnp.ndarray centers, bint everywhere):
     job.room = scratch_size(job.members.largest)
     cdef Py_ssize_t arrays = max(2 * sums.n, 1 << 18) // job.room
     cdef Py_ssize_t extra = 2 * (sums.weights != NULL)    # the weights, and a copy to reorder
-    job.team = sums.team if arrays >= sums.team.threads * (1 + extra) else Team(1)
-    job.columns = max(1, min(arrays // job.team.threads - extra, sums.d, 16))
+    # A thread needs room for the largest cluster, so the others may have to sit out.
+    threads = max(1, min(sums.team.threads, arrays // (1 + extra)))
+    job.team = sums.team
+    job.columns = max(1,
+                      min(min(arrays // threads - extra, 16), pieces(sums.d * sums.k, 4 * threads)))
+    job.columns = min(job.columns, sums.d)
     job.bands = pieces(sums.d, job.columns)
     job.scratch = <double*>memory.allocate(
-        "scratch", 8 * job.team.threads * (job.columns + extra) * job.room)
+        "scratch", 8 * threads * (job.columns + extra) * job.room)
     job.team.run(job, <Task>Minimizer.solve_band, sums.k * job.bands,
-                 10 * job.members.starts[sums.k] * sums.d)
+                 10 * job.members.starts[sums.k] * sums.d, threads)
     sums.clear_changes()
 
 

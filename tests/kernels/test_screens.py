@@ -41,7 +41,8 @@ def forced(screen="none", groups=0, search=None, code_bytes=2**20, part=32):
 
 
 def dense_screens(d):
-    return [name for name, value in PRECISIONS.items() if value in kernels.usable_precisions(d, 2)]
+    usable = kernels.usable_precisions(d, 2)
+    return [name for name, value in PRECISIONS.items() if value in usable] + ["float64"]
 
 
 def fit(X, k, weights, **options):
