@@ -21,7 +21,6 @@ IS_RELEASE = os.environ.get("CIBUILDWHEEL") == "1"
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 BUILDS = ["baseline", "avx2", "avx512"] if IS_X86 else ["baseline", "dotprod"]
 BUILDS = ["baseline"] if sys.platform == "darwin" and not IS_X86 else BUILDS
-BUILDS += ["avxvnni"] * (IS_X86 and IS_RELEASE)  # an old compiler leaves it out
 PACKAGE = Path(kmeans_core.__file__).parent
 
 release = pytest.mark.skipif(not IS_RELEASE, reason="not a release wheel")
@@ -43,6 +42,8 @@ def test_it_holds_source_and_one_module_for_each_instruction_set(files):
     names = {"/".join(path.parts[1:]) for path in files if path.parts[0] == "kmeans_core"}
     names -= {".dylibs/libomp.dylib"}  # where macOS wheels carry it
     modules = {"_machine", *(f"_kernels_{build}" for build in BUILDS)}
+    if IS_X86 and (IS_RELEASE or any("avxvnni" in name for name in names)):
+        modules.add("_kernels_avxvnni")  # which an old compiler leaves out
     assert {name for name in names if not name.endswith((".py", ".pyi"))} == {
         "py.typed",
         "include/kmeans_codebook.h",

@@ -123,7 +123,7 @@ cdef class CodedCenters:
                     Py_ssize_t* measured) noexcept nogil:
         """Answer for these rows, count the costs that it measures, and return a status."""
         cdef Queries q
-        cdef Py_ssize_t i, most = min(stop - first, TILE), width = round_up(self.d, 16)
+        cdef Py_ssize_t i, most = min(stop - first, TILE), width = round_up(self.d, 32)
         cdef Py_ssize_t n_keys = TILE * (most * min(pieces(self.k, TILE), PART_TILES) + STRIP)
         cdef int status = KMEANS_OK
         q.m, q.measured, q.codes.stride = request.m, 0, 16 + width

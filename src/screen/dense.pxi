@@ -208,7 +208,7 @@ cdef class DenseScreen(Screen):
         cdef vf norms[4]
         cdef Py_ssize_t q, d = self.d
         # A quad has four lines of float32 to ask for. Rounding to integers takes on two of them.
-        cdef int lane, w, extra = self.rows.table.item_size // 2 - 1 - (
+        cdef int lane, w, _more, extra = self.rows.table.item_size // 2 - 1 - (
             self.precision != FLOAT_CODES)
         for lane in range(LANES):
             rows[lane] = <char*>self.staged(t, lane)
@@ -221,7 +221,7 @@ cdef class DenseScreen(Screen):
             else:
                 gather_quads(quad, rows, 16 * q)
                 prefetch_lines(&cursor, 2)
-                for w in range(extra):
+                for _more in range(extra):
                     prefetch_lines(&cursor, 2)
             for w in range(4):
                 value = clamp(as_floats(quad[w])) if 4 * q + w < d else vf_all(0)

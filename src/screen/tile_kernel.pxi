@@ -162,13 +162,13 @@ cdef inline void look_ahead(Ahead* ahead, const char* base, Py_ssize_t stride, P
 
 
 cdef inline void prefetch_lines(Ahead* ahead, int count) noexcept nogil:
-    cdef int line
+    cdef int _line
     if ahead.next >= ahead.end:
         if not ahead.left:
             return
         ahead.next = ahead.rows[LANES - ahead.left]
         ahead.end, ahead.left = ahead.next + ahead.size, ahead.left - 1
-    for line in range(max(count * LANES // 16, 1)):
+    for _line in range(max(count * LANES // 16, 1)):
         prefetch_far(ahead.next)
         ahead.next += CACHE_LINE
 
