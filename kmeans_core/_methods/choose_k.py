@@ -62,7 +62,11 @@ def choose(
         least = max(min_k, judge.least_k)
         most = max_k or max(default_max_k(judge.n), least)
         scan = Scan(engine, judge, options)
-        scan.run(most)
+        if max_k is None and criterion == "elbow":  # Very clear groups may have as few as two rows.
+            scan.run(farthest := max(most, min(DEFAULT_MAX_K, judge.n // 2)))
+            most = max([most, *(k for k, s in scan.strengths.items() if s > 1 and k <= farthest)])
+        else:
+            scan.run(most)
         scores = {k: score for k, score in scan.scores.items() if least <= k <= most}
         if not scores:
             sampled = "'s sample of max_samples rows" * bool(options.max_samples)
@@ -73,7 +77,7 @@ def choose(
         k = max(scores, key=scores.__getitem__)
         centers, firm = scan.centers(k), scan.strengths[k] > 1
         if least < most:
-            _warn_of_edge(scan, judge, k, most)
+            _warn_of_edge(scan, judge, most, k == most and (bool(max_k) or k == DEFAULT_MAX_K))
         scale = _scale(data, engine)
         inertias = {k: scale * scan.costs[k] for k in scores}
         del engine, sample, judge, scan
@@ -101,12 +105,14 @@ def _scale(data: Data, engine: LocalEngine) -> float:
     return (data.n if weights is None else float(weights.sum())) / engine.total_weight
 
 
-def _warn_of_edge(scan: Scan, judge: Criterion, k: int, most: int) -> None:
+def _warn_of_edge(scan: Scan, judge: Criterion, most: int, is_at_edge: bool) -> None:
     """The scan may have seen past the range."""
     clearest = max(scan.strengths, key=scan.strengths.__getitem__)
     if most < clearest <= judge.n // 2 and scan.strengths[clearest] > 1:
         sign = f": {clearest} groups stand out"
-    elif judge.elbow.lies_ahead() or (k == most < judge.n // 2 and not judge.elbow.is_exact):
+    elif judge.elbow.lies_ahead() or (
+        is_at_edge and most < judge.n // 2 and not judge.elbow.is_exact
+    ):
         sign = ""
     else:
         return

@@ -93,7 +93,7 @@ class ElbowOrSilhouette(Silhouette):
     def __init__(self, engine: LocalEngine, options: Options, random: Random) -> None:
         with RandomDraws(0) as fixed:  # The answer is the data's, whatever the seed.
             super().__init__(engine, options, fixed)
-        self._engine, self._data, self._options = engine, engine.data, unwatched(options)
+        self._engine, self._options = engine, unwatched(options)
         self._highest = 0.0
 
     def promise(self, k: int) -> float:
@@ -102,15 +102,16 @@ class ElbowOrSilhouette(Silhouette):
     def scores(self, ks: range) -> dict[int, float]:
         scores = {k: self._score(k) for k in ks}
         # A few distinct rows fit no continuous model.
-        if 1 in ks and not (self._highest or self.elbow.is_exact) and is_shapeless(self._data):
-            scores[1] = 1.0
+        if 1 in ks and not (self._highest or self.elbow.is_exact):
+            scores[1] = float(is_shapeless(self._engine.data))
         return scores
 
     def _score(self, k: int) -> float:
         score = self.elbow.strength(k)
         if score <= 1:
             return self._usefulness(k) if 1 < k < 2 * SMALL_K else 0.0
-        if score >= self._BEYOND_DOUBT:  # Where groups form groups of their own, the finest win.
+        # Where groups form groups of their own, the finest win; but not mere repeated rows.
+        if score >= self._BEYOND_DOUBT and self.elbow.costs[k + 1 :]:
             score = max(score, 1.01 * self._highest)
         self._highest = max(self._highest, score)
         return score

@@ -14,6 +14,8 @@ LOOK_AHEAD = 3  # how many larger k a strength depends on
 # that fit an evenly filled box by up to _LATTICE. All come from simulated data.
 _CHANCE, _SAMPLING, _LATTICE = 1.6, 2.5, 3.0
 _FEW_DISTINCT = 32
+# With fewer rows in a cluster, chance reaches this greater strength.
+ROWS_PER_CLUSTER, _AMONG_FEW = 5, 1.6
 
 
 class Elbow:
@@ -57,7 +59,9 @@ class Elbow:
         if bend < _LATTICE and vacancy < 0.1 + 2 / math.sqrt(self._n):
             bend = min(bend, 1.0)
         distinct = len(costs) - 1 if self.is_exact else self._n
-        return float(bend / (_CHANCE + _SAMPLING * math.sqrt(k / distinct)))
+        strength = float(bend / (_CHANCE + _SAMPLING * math.sqrt(k / distinct)))
+        is_doubtful = self._n < ROWS_PER_CLUSTER * k and strength < _AMONG_FEW
+        return min(strength, 1.0) if is_doubtful else strength
 
     def _slope(self, few: int, many: int) -> float:
         """How fast the clusters' radius falls with k, in logarithms: 1 / d for a filled box."""

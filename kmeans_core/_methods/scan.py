@@ -15,7 +15,7 @@ from .._core.results import Clustering
 from .._data.options import Options
 from .._data.types import Array
 from .criteria import SMALL_K, Criterion
-from .elbow import LOOK_AHEAD
+from .elbow import LOOK_AHEAD, ROWS_PER_CLUSTER
 from .resizing import grow, shrink
 
 DEFAULT_MAX_K = 128
@@ -29,8 +29,8 @@ _KEPT_BYTES = 2**24
 
 
 def default_max_k(n: int) -> int:
-    """Five rows a cluster; or among few rows, two."""
-    return min(DEFAULT_MAX_K, max(n // 5, min(SMALL_K, n // 2)))
+    """Among few rows, it allows clusters of two."""
+    return min(DEFAULT_MAX_K, max(n // ROWS_PER_CLUSTER, min(SMALL_K, n // 2)))
 
 
 def _stage_ends(n: int) -> Iterator[int]:

@@ -114,6 +114,13 @@ def test_few_rows(rng):
     assert (choice.k, choice.firm, max(choice.scores)) == (3, True, 12)
 
 
+@pytest.mark.filterwarnings("error")
+def test_groups_of_three_rows_count_only_if_very_clear(rng):
+    choice = choose_k(30 * np.eye(16).repeat(3, axis=0) + rng.normal(size=(48, 16)))
+    assert (choice.k, choice.firm) == (16, True)
+    assert sum(choose_k(rng.normal(size=(12, 1))).firm for _ in range(50)) <= 5
+
+
 @pytest.mark.filterwarnings("ignore:The best k")
 @pytest.mark.parametrize("criterion", ["elbow", "silhouette", "calinski_harabasz"])
 @pytest.mark.parametrize("spread", [0.5, 6])
