@@ -5,13 +5,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._codebook import Codebook, get_include
-from ._core.results import Clustering, Iteration
+from ._core.results import Clustering, Clusterings, Iteration
 from ._functions import (
     assign,
     choose_k,
     info,
     k_means,
     kmeans,
+    kmeans_many,
     kmeans_plusplus,
     silhouette_samples,
     silhouette_score,
@@ -28,6 +29,7 @@ __all__ = [
     "BisectingKMeans",
     "Choice",
     "Clustering",
+    "Clusterings",
     "Codebook",
     "Iteration",
     "KMeans",
@@ -39,6 +41,7 @@ __all__ = [
     "info",
     "k_means",
     "kmeans",
+    "kmeans_many",
     "kmeans_plusplus",
     "load",
     "silhouette_samples",
@@ -48,7 +51,7 @@ __all__ = [
 
 # A pickle names a class by its module. New ones name this one, and those of 0.1.0 these others.
 Choice.__module__ = Clustering.__module__ = Iteration.__module__ = Summary.__module__ = __name__
-Codebook.__module__ = __name__
+Clusterings.__module__ = Codebook.__module__ = __name__
 for _former in "_isodata", "_result", "_choose_k":
     sys.modules[f"{__name__}.{_former}"] = sys.modules[__name__]
 

@@ -13,7 +13,7 @@ from ._core.data import Data, read_data
 from ._core.engine import LocalEngine
 from ._core.plan import plan_for
 from ._core.predict import nearest, nearest_few, nearest_shape
-from ._core.results import Clustering
+from ._core.results import Clustering, Clusterings
 from ._data.arrays import is_dask
 from ._data.centers import read_centers
 from ._data.draws import RandomDraws
@@ -24,6 +24,7 @@ from ._keywords import FittingKeywords, LimitingKeywords, MeasuringKeywords
 from ._methods.choose_k import Choice, choose
 from ._methods.fit import check_n_clusters, fit
 from ._methods.limits import share_out
+from ._methods.many import fit_many
 from ._methods.seeding import plusplus_rows
 from ._methods.silhouette import checked_silhouettes, mean
 from ._methods.summary import summary_of
@@ -48,6 +49,24 @@ def kmeans(
 
         return _dask.fit(X, n_clusters, sample_weight, parsed)
     return fit(read_data(X, parsed, sample_weight), n_clusters, parsed)
+
+
+def kmeans_many(
+    problems: Any,
+    n_clusters: Count,
+    sample_weight: Any = None,
+    **options: Unpack[FittingKeywords],
+) -> Clusterings:
+    """What a loop of `kmeans` gives, bit for bit, with the problems spread over the cores.
+
+    `problems` is a 3-D array, or a list of tables of one width. `sample_weight` has an entry for
+    each problem, and so may `init`. `history` and `callback` are refused.
+
+    >>> result = kmeans_many([[[0], [2], [9]], [[1], [5], [7]]], 2, refine=True)
+    >>> result.centers.tolist(), result.inertia.tolist()
+    ([[[1.0], [9.0]], [[1.0], [6.0]]], [2.0, 2.0])
+    """
+    return fit_many(problems, n_clusters, sample_weight, parse(Options, options))
 
 
 @overload
@@ -313,6 +332,7 @@ def info(
 
 for function, group in (
     (kmeans, FullFitting),
+    (kmeans_many, FullFitting),
     (k_means, FullFitting),
     (choose_k, FullFitting),
     (assign, Limiting),

@@ -56,7 +56,9 @@ assign(X, a, tol=0)  # type: ignore[call-overload]
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("name", ["kmeans", "assign", "KMeans", "MiniBatchKMeans", "ISODATA"])
+@pytest.mark.parametrize(
+    "name", ["kmeans", "kmeans_many", "assign", "KMeans", "MiniBatchKMeans", "ISODATA"]
+)
 def test_help_has_the_values_of_options_and_an_example_that_runs(name):
     text = getattr(kmeans_core, name).__doc__
     assert "'euclidean', 'manhattan', 'minkowski', 'cosine'" in text

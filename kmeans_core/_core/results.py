@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .._data.types import Array, Labels
+from .._data.types import Array, Doubles, Labels
 
 StopReason = Literal["labels", "shift", "objective", "max_iter", "callback", "optimal"]
 
@@ -51,3 +51,13 @@ class Clustering:
             f"Clustering({facts}, inertia={self.inertia:.7g}, n_iter={self.n_iter}, "
             f"stop_reason={self.stop_reason!r})"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Clusterings:
+    """The fits of many problems. Each field has one entry for each problem."""
+
+    centers: Array
+    labels: "Labels | list[Labels]"
+    inertia: Doubles
+    n_iter: Array

@@ -68,6 +68,11 @@ class Tuning:
     query_cycles_per_thread: float = 60_000  # that repay a team
     longest_query_list: int = 256  # of nearest centres: a query keeps it sorted, a pass in a heap
 
+    # Many problems
+    spread_from_work: float = 5e6  # rows x columns x centres of one, to get a thread to itself,
+    spread_up_to_work: float = 2e9  # up to where Ctrl-C would wait too long for it
+    values_to_level_at_once: int = 2**17  # by each thread, in problems of one column
+
     # Sparse rows
     narrow_from_columns: int = 4096  # from here on, columns without a value are left out of a fit
 

@@ -37,8 +37,13 @@ def read_weights(
     return weights
 
 
+def is_in_range(heaviest: Any) -> Any:
+    """For one largest weight, or an array of them."""
+    return (heaviest >= 1e-100) & (heaviest <= 1e100)
+
+
 def check_heaviest(heaviest: float) -> None:
     if heaviest == 0:
         raise ValueError("sample_weight is all zero: at least one weight must be non-zero.")
-    if not 1e-100 <= heaviest <= 1e100:
+    if not is_in_range(heaviest):
         raise ValueError(f"The largest sample_weight, {heaviest}, is outside 1e-100 to 1e100.")

@@ -22,6 +22,7 @@ from .._data.types import Array, Count
 from .final_pass import warn_of_empty
 from .hierarchical import descend, suits_short_lists, with_exact_labels
 from .limits import engine_for
+from .optimal import goes_straight_to_optimum, optimal_fit
 from .refine import refine
 from .seeding import LocalSeeds, start_centers
 from .used_columns import narrow
@@ -54,6 +55,11 @@ def fit(data: Data, k: Count, options: Options) -> Clustering:
     if options.algorithm == "hierarchical":
         refuse("algorithm='hierarchical'", ["Sparse X"] * data.rows.sparse, "it needs dense rows")
     with data.explaining():
+        if goes_straight_to_optimum(data.n, data.d, options) and (
+            found := optimal_fit(data, k, options)
+        ):
+            warn_if_empty(*found, options)
+            return found[0]
         narrowed = narrow(data, options)
         if narrowed is None:
             return _fit_rows(data, k, options)

@@ -44,12 +44,14 @@ def refine(engine: LocalEngine, plain: Clustering, options: Options, random: Ran
     """The best clustering that the search finds from `plain`, which it never makes worse."""
     k = len(plain.centers)
     search = _Search(engine, plain, options)
-    # The one-column optimum and the local search know of no limits and no fixed centres.
-    if not options.constraints and is_solvable(engine, plain.inertia):
-        with search.trial():
-            if k > 1 and not search.is_over:
-                search.attempt(optimal_centers(engine, k, plain.inertia))
-            return search.result("optimal")
+    if is_solvable(engine.data.n, engine.data.d, options):
+        engine.release()  # the sorted values and their cuts take the room
+        centers, distinct = optimal_centers(engine.data, k, plain.inertia)
+        if distinct:
+            with search.trial():
+                search.attempt(centers)
+                return search.result("optimal")
+    # The local search knows of no limits and no fixed centres.
     passes = 0 if options.constraints else _local_passes(engine, k)
     patience = _PATIENCE if passes else min(2 * k + 1, _PATIENCE_ALONE)
     for _ in steps(

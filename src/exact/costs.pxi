@@ -15,6 +15,18 @@ ctypedef struct Batch:
     bint scattered    # the rows are not yet in cache, nor in sequence
 
 
+cdef inline double block_total(double* costs, const double* weights,
+                               Py_ssize_t count) noexcept nogil:
+    """The weighted sum of up to SUM_BLOCK costs, which are overwritten."""
+    cdef Py_ssize_t m
+    if weights:
+        for m in range(count):
+            costs[m] *= weights[m]
+    for m in range(count, round_up(count, CHUNK)):
+        costs[m] = 0
+    return sum_chunks(costs, pieces(count, CHUNK))
+
+
 @cython.final
 cdef class ExactCosts:
     """Holds a float64 copy of the centres, and knows how far each moved when they were last set."""
@@ -319,14 +331,10 @@ cdef class ExactCosts:
 
     cdef void cost_block(self, Py_ssize_t block, int thread) noexcept nogil:
         cdef double costs[SUM_BLOCK]
-        cdef Py_ssize_t m, first = block * SUM_BLOCK, count = min(SUM_BLOCK, self.rows.n - first)
+        cdef Py_ssize_t first = block * SUM_BLOCK, count = min(SUM_BLOCK, self.rows.n - first)
         self.measure(first, NULL, count, self.labels + first if self.labels else NULL, 0, costs,
                      thread)
         if self.row_costs:
             memcpy(self.row_costs + first, costs, 8 * count)
-        if self.weights:
-            for m in range(count):
-                costs[m] *= self.weights[first + m]
-        for m in range(count, round_up(count, CHUNK)):
-            costs[m] = 0
-        self.block_costs[block] = sum_chunks(costs, pieces(count, CHUNK))
+        self.block_costs[block] = block_total(
+            costs, self.weights + first if self.weights else NULL, count)

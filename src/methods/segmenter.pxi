@@ -38,7 +38,8 @@ cdef inline vd joining_cost(vd weight, vd other, vd distance) noexcept nogil:
 @cython.final
 cdef class Segmenter:
     cdef Arena memory
-    cdef tuple arrays
+    cdef Team team
+    cdef int thread
     cdef const double* values
     cdef const double* weights
     cdef int* previous           # by cut: the cut before it on its best path
@@ -50,43 +51,43 @@ cdef class Segmenter:
     cdef double* mass
     cdef double* reach     # from the mean to the value after `front`
 
-    def __init__(self, cnp.ndarray values, cnp.ndarray weights):
-        """Fewer than 2^31 distinct, ascending float64 values, and their positive weights."""
-        self.memory, self.arrays, self.n = Arena(), (values, weights), len(values)
-        self.values, self.weights = doubles_in(values, self.n), doubles_in(weights, self.n)
-        # Not one block: these fit the holes that the fit before has left in the heap.
-        self.total = <double*>self.memory.zeros("total", 8 * (len(values) + CHUNK))
-        self.mass = <double*>self.memory.zeros("mass", 8 * (len(values) + CHUNK))
-        self.reach = <double*>self.memory.zeros("reach", 8 * (len(values) + CHUNK))
-        self.previous = <int*>self.memory.allocate("previous", 4 * (len(values) + 1))
+    def __init__(self, Py_ssize_t n, Team team, int thread):
+        """For up to n values, under 2^31, within a task on this thread."""
+        self.memory, self.team, self.thread = Arena(), team, thread
+        # Not one block: these fit the holes that earlier work has left in the heap.
+        self.total = <double*>self.memory.zeros("total", 8 * (n + CHUNK))
+        self.mass = <double*>self.memory.zeros("mass", 8 * (n + CHUNK))
+        self.reach = <double*>self.memory.zeros("reach", 8 * (n + CHUNK))
+        self.previous = <int*>self.memory.allocate("previous", 4 * (n + 1))
 
-    def cut(self, double penalty, double ceiling):
-        """The best cuts, from 0 to n, and their cost without the penalties.
+    cdef inline void load(self, const double* values, const double* weights, int n) noexcept nogil:
+        """Distinct, ascending values, and their positive weights."""
+        self.values, self.weights, self.n = values, weights, n
+
+    cdef int cut(self, double penalty, double ceiling, int* cuts, double* cost) noexcept nogil:
+        """Write the best cuts, from 0 to n, and their cost without the penalties. Returns the
+        number of clusters, or 0 after a signal.
 
         No cluster of the answer may cost over `ceiling`. Costlier ones are never compared, since
         the rounding of a fill value's cost would hide everything else.
         """
-        cdef Py_ssize_t count = 0
-        cdef double cost = 0
-        cdef int i = self.n
+        cdef int j, looked = 0, count = 0, i = self.n
         self.penalty, self.ceiling = penalty, ceiling
-        self.solve_all()
-        while i:
-            i, count = self.previous[i], count + 1
-        path = zero_array(count + 1, cnp.NPY_INTP)
-        cdef Py_ssize_t* cuts = indices_out(path, count + 1)
-        i = self.n
-        while i:
-            cuts[count] = i
-            cost += self.cost(self.previous[i], i)
-            i, count = self.previous[i], count - 1
-        return path, cost
-
-    cdef int solve_all(self) except -1:
         self.oldest = self.front = 0
         self.set_cut(0, 0, 0, 0)
-        # The steps depend on each other, so one thread takes the tasks in turn.
-        return Team(1).run(self, <Task>Segmenter.advance, pieces(self.n, SUM_BLOCK), 100.0 * self.n)
+        while self.front < self.n:
+            self.step()
+            if self.front - looked > 16 * SUM_BLOCK:
+                looked = self.front
+                if self.team.must_stop(self.thread):
+                    return 0
+        while i:
+            i, count = self.previous[i], count + 1
+        cuts[count], cost[0] = self.n, 0
+        for j in range(count, 0, -1):
+            cuts[j - 1] = self.previous[cuts[j]]
+            cost[0] += self.cost(cuts[j - 1], cuts[j])
+        return count
 
     cdef inline void set_cut(self, int i, double total, double mass, double reach) noexcept nogil:
         self.total[i], self.mass[i], self.reach[i] = total, mass, reach
@@ -97,10 +98,6 @@ cdef class Segmenter:
         for i in range(first + 1, stop):
             extend(&span, self.values[i] - self.values[i - 1], self.weights[i])
         return span.cost
-
-    cdef void advance(self, Py_ssize_t task, int thread) noexcept nogil:
-        while self.front < min((task + 1) * SUM_BLOCK, self.n):
-            self.step()
 
     cdef void step(self) noexcept nogil:
         cdef int front = self.front, good, bad, middle

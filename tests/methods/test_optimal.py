@@ -84,9 +84,7 @@ def test_awkward_columns_against_exact_arithmetic(seed, column, weighting):
     rng = np.random.default_rng(seed)
     n = int(rng.integers(1, 36))
     x, weights, k = COLUMNS[column](rng, n), WEIGHTS[weighting](rng, n), int(rng.integers(n)) + 1
-    # A start that is far from good gives the search a loose bound.
-    poor = {"init": np.zeros((k, 1)), "max_iter": 1, "empty": "keep"}
-    check(x, weights, k, exact_costs, **(poor if seed % 2 else {"random_state": seed}))
+    check(x, weights, k, exact_costs)
 
 
 @pytest.mark.parametrize("column", sorted(COLUMNS.keys() - {"duplicates"}))
@@ -124,6 +122,17 @@ def test_a_row_without_weight_gets_a_label_and_no_centre():
     result = kmeans(X, 2, sample_weight=[1, 1, 1, 1, 0], init=[[0], [1]], max_iter=1, refine=True)
     assert result.centers.ravel().tolist() == [0.5, 10.5]
     assert result.labels.tolist() == [0, 0, 1, 1, 1]
+
+
+def test_it_needs_no_start_and_is_the_same_when_watched(rng):
+    X, seen = rng.normal(size=(300, 1)), []
+    plain = kmeans(X, 5, refine=True)
+    watched = kmeans(X, 5, refine=True, history=True, callback=seen.append, init=X[:5])
+    assert watched.centers.tobytes() == plain.centers.tobytes() == seen[0].centers.tobytes()
+    assert watched.history == tuple(seen)
+    assert (plain.n_iter, len(seen), seen[0].inertia) == (0, 1, plain.inertia)
+    with pytest.raises(ValueError, match="shape of init"):
+        kmeans(X, 5, refine=True, init=X[:4])
 
 
 def test_storage_does_not_matter_and_the_input_is_not_sorted(rng):

@@ -110,9 +110,8 @@ def test_more_effort_carries_on_from_less(rng):
     assert inertias[0] > inertias[1] == inertias[2] > inertias[3]
 
 
-@pytest.mark.parametrize("d", [1, 3])
-def test_history_and_callback_go_on_with_each_improvement(rng, d):
-    X, seen = rng.random((800, d)), []
+def test_history_and_callback_go_on_with_each_improvement(rng):
+    X, seen = rng.random((800, 3)), []
     plain = kmeans(X, 30, random_state=0, history=True)
     result = kmeans(X, 30, random_state=0, history=True, refine=True, callback=seen.append)
     inertias = [state.inertia for state in result.history]
