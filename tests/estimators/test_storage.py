@@ -43,6 +43,33 @@ def test_format_1_still_opens():
     assert_array_equal(stream.partial_fit([[5, 2]]).cluster_centers_, [[2, 2], [10, 2]])
 
 
+def test_files_of_format_2_open():
+    model = load(MODELS / "format-2-kmeans.npz")
+    wanted = KMeans(2, size_min=[1, 3], size_max=np.inf, fixed=[[0, 0]], random_state=0)
+    assert_equal(model.get_params(), wanted.get_params())
+    assert_array_equal(model.cluster_centers_, [[0, 0], [6, 2]])
+
+
+@pytest.mark.parametrize(
+    ("options", "version"),
+    [
+        ({}, 1),
+        ({"balanced": True}, 2),
+        ({"size_min": np.arange(4), "size_max": np.float32(1e6)}, 2),
+        ({"fixed": np.eye(2, 3)}, 2),
+    ],
+)
+def test_only_limits_and_fixed_centres_need_format_2(X, path, options, version):
+    model = KMeans(4, random_state=0, **options).fit(X)
+    model.save(path)
+    with np.load(path) as file:
+        header = json.loads(file["header"].item())
+    assert header["version"] == version
+    assert {*header["options"], *header["arrays"]} & {"size_min", "balanced", "fixed"} <= {*options}
+    assert_array_equal(load(path).fit(X).labels_, model.labels_)
+    assert_equal(load(path).get_params(), model.get_params())
+
+
 @pytest.mark.parametrize(
     ("name", "options"),
     [

@@ -251,6 +251,7 @@ LONG_CALLS = {
     "sums": long_sums,
     "medians": lambda: long_fit(100_000, 5000, 1, metric="manhattan"),
     "refine": lambda: long_fit(3000, 20, 100, refine=10_000),
+    "size limits": lambda: long_fit(200_000, 2, 4000, balanced=True, tol=0),
     "transform": long_transform,
 }
 

@@ -2,12 +2,13 @@
 
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import assert_consistent, problems
 
@@ -119,3 +120,16 @@ def test_the_search_for_few_rows_gives_the_bits_of_no_screen(problem, store, dty
     plain.label(centers)
     assert kernels.nearest_directly(data.rows, read_data(centers, options).rows, 2, labels, None)
     np.testing.assert_array_equal(labels, plain.labels)
+
+
+@settings(max_examples=25)
+@given(problems(), st.sampled_from([1, 2, 3]), st.sampled_from(["euclidean", "manhattan"]))
+def test_size_limits_give_the_bits_of_no_screen(problem, threads, metric):
+    X, k, weights = problem
+    options = {"balanced": True, "metric": metric, "random_state": 0, "max_iter": 2}
+    run = partial(kmeans_core.kmeans, X, k, sample_weight=weights, fixed=X[: k // 4 + 1], **options)
+    with forced():
+        plain = run()
+    for screen in dense_screens(X.shape[1]) if metric == "euclidean" else ["float32"]:
+        with forced(screen, 1, code_bytes=2**20 * (threads - 1), part=32 * threads):
+            assert bits(run(n_threads=threads)) == bits(plain)
