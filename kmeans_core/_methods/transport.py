@@ -23,12 +23,13 @@ from .._data.types import Array, Doubles, Indices
 
 # These decide between equally cheap labels, so they stand here and not with the tuning.
 _TIE = 2.0**-42  # of cost + price: well above the rounding that prices gather
-_FIRST_BAND = 1 / 8  # of a typical cost
+_FIRST_BAND = 1 / 32  # of a typical cost
 _FIRST_REACH = 4  # in bands: how far a round may raise a price
-_OPTIONS_PER_MOVE, _SPARE_OPTIONS = 3, 24  # that a cluster's band should hold
+_OPTIONS_PER_MOVE, _SPARE_OPTIONS = 2, 16  # that a cluster's band should hold
+_SPARE_SHARE = 1 / 64  # and this share of its rows, since a wider band often spares a pass
 _SAMPLE_RATIO = 6
 _LEAST_SAMPLE = 3  # rows for each cluster
-_FAR_OFF = 3  # times sqrt(ratio x n x k); a sample's prices leave about 0.3 times that misplaced
+_FAR_OFF = 1.25  # times sqrt(ratio x n x k); a sample's prices leave about 0.3 times that misplaced
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -92,7 +93,8 @@ class Transport:
 
     def _budgets(self) -> Doubles:
         """How many options each cluster should get, by its recent moves and those to come."""
-        return _OPTIONS_PER_MOVE * (self.network.n_moves + 2 * self._misplaced()) + _SPARE_OPTIONS
+        spare = _SPARE_OPTIONS + _SPARE_SHARE * self._n / self._k
+        return _OPTIONS_PER_MOVE * (self.network.n_moves + 2 * self._misplaced()) + spare
 
     # The sample
 

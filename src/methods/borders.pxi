@@ -330,7 +330,7 @@ cdef class BorderScan:
         cdef const vf* keys = t.keys
         cdef vf price
         cdef uint32_t lanes = contested
-        cdef int v, r, place, size = self.k, first = 0, count = 0, start
+        cdef int v, r, place, size = self.k, first = 0, count = 0, start, stop
         while lanes:
             prefetch_row(self.exact.table, t.first + t.offsets[lowest_bit(lanes)])
             lanes &= lanes - 1
@@ -347,12 +347,15 @@ cdef class BorderScan:
             if self.is_screened and sum_of_lanes(rivals + start, count - start) > (
                     2 * LISTED * count_bits(contested)):
                 self.lower_levels(t, rivals + start, count - start, first, level)
-            for r in range(start, count):
+            stop, count = count, start
+            for r in range(start, stop):
                 lanes, price = 0, vf_all(self.rough_prices[rivals[r].center])
                 for v in range(VECTORS):
                     lanes |= at_most(keys[(rivals[r].center - first) * VECTORS + v],
                                      self.key_within(t, v, level[v] - price)) << (v * LANES)
-                rivals[r].lanes &= lanes
+                lanes &= rivals[r].lanes
+                rivals[count] = Rival(rivals[r].center, lanes)
+                count += lanes != 0
             first += size
         return count
 
