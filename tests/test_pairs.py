@@ -58,7 +58,9 @@ def read_table():
 
 REFUSED = read_table()
 PAIRS = [
-    (a, b) for a, b in combinations(FEATURES, 2) if not FEATURES[a][1].keys() & FEATURES[b][1].keys()
+    (a, b)
+    for a, b in combinations(FEATURES, 2)
+    if not FEATURES[a][1].keys() & FEATURES[b][1].keys()
 ]
 
 
@@ -70,7 +72,7 @@ def run(store=np.asarray, choose=False, **options):
 
 def test_every_pair_of_the_table_is_walked():
     assert REFUSED
-    assert REFUSED <= set(map(frozenset, PAIRS))
+    assert set(map(frozenset, PAIRS)) >= REFUSED
 
 
 @pytest.mark.parametrize(("a", "b"), PAIRS)

@@ -140,8 +140,8 @@ class Transport:
             bands = np.where(budgets > network.n_options, np.minimum(2 * bands, 1e300), bands)
             left = math.fsum(self._misplaced())
             moved = self._scan.scan(self.prices, bands, budgets, rises - rises.min())
-            if not is_done:
-                # Not while it overshoots; but ever faster, for a cluster that is very far.
+            if not is_done and moved <= max(left, self._n / 4):
+                # Not while rows flock after the prices; else ever faster, for a very far cluster.
                 n_short += 1
                 reach *= 2.0 ** (n_short // 6 + (moved < left))
             if moved and network.n_options.sum() == n_options:  # which only rounding can cause
