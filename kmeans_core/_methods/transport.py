@@ -63,15 +63,15 @@ class Transport:
         self._measure_by(typical_cost)
         if not self._bands.any():
             self._bands += _FIRST_BAND * typical_cost
-        if is_labelled:
-            is_near = math.fsum(self._misplaced()) <= self._far_off
-        else:
-            is_near = self._list_options() <= self._far_off
-        if not is_near:
-            self._take_prices_of_sample(centers, typical_cost)
-        if is_labelled or not is_near:
+        if is_labelled and not self._is_far_off():
             self._list_options()
-        self._settle()
+            is_near = True
+        else:
+            is_near = not is_labelled and self._list_options() <= self._far_off
+        if not (is_near and self._settle(persist=False)):
+            self._take_prices_of_sample(centers, typical_cost)
+            self._list_options()
+            self._settle(persist=True)
 
     def _measure_by(self, typical_cost: float) -> None:
         self._scan.tie, self._scan.typical_cost = _TIE, typical_cost
@@ -97,6 +97,9 @@ class Transport:
         return _OPTIONS_PER_MOVE * (self.network.n_moves + 2 * self._misplaced()) + spare
 
     # The sample
+
+    def _is_far_off(self) -> bool:
+        return math.fsum(self._misplaced()) > self._far_off
 
     @cached_property
     def _sample(self) -> Transport:
@@ -128,8 +131,11 @@ class Transport:
 
     # The rounds
 
-    def _settle(self) -> None:
-        """Each round adds options, reaches farther, or widens a tie, so there is a last one."""
+    def _settle(self, *, persist: bool) -> bool:
+        """Reach the optimum; or, unless it must `persist`, give up if that proves far off.
+
+        Each round adds options, reaches farther, or widens a tie, so there is a last one.
+        """
         network, n_short = self.network, 0
         first_options, bands = network.n_options.copy(), self._bands.copy()
         reach, moved = _FIRST_REACH * median(bands), 0
@@ -140,6 +146,8 @@ class Transport:
             bands = np.where(budgets > network.n_options, np.minimum(2 * bands, 1e300), bands)
             left = math.fsum(self._misplaced())
             moved = self._scan.scan(self.prices, bands, budgets, rises - rises.min())
+            if not persist and self._is_far_off():
+                return False
             if not is_done and moved <= max(left, self._n / 4):
                 # Not while rows flock after the prices; else ever faster, for a very far cluster.
                 n_short += 1
@@ -148,6 +156,7 @@ class Transport:
                 self._scan.tie *= 2
         factors = (self._budgets() / (first_options + 1)).clip(0.5, np.where(network.n_moves, 2, 1))
         self._bands = (self._bands * factors).clip(1e-300, 1e300)
+        return True
 
     def _route(self, quotas: Indices, reach: float) -> bool:
         least, most = self._limits.least, self._limits.most
