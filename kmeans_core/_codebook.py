@@ -14,7 +14,7 @@ from ._data.arrays import is_dask, non_finite
 from ._data.centers import column_names, read_centers
 from ._data.columns import in_order_of
 from ._data.metrics import metric_of
-from ._data.options import Measuring, MetricName, parse
+from ._data.options import MOST_THREADS, Measuring, MetricName, parse
 from ._data.rules import FLAG, N_CLUSTERS
 from ._data.types import Array, Doubles, Labels
 from ._functions import assign, outputs
@@ -116,8 +116,10 @@ class Codebook:
         n_threads: int | None = None,
     ) -> Any:
         """What the function `assign` gives for these centres."""
-        if out is None and (n_threads is None or (type(n_threads) is int and n_threads == 1)):
-            found = self._at_once(X, n_nearest, return_distances)
+        if out is None and (
+            n_threads is None or (type(n_threads) is int and 0 < n_threads <= MOST_THREADS)
+        ):
+            found = self._at_once(X, n_nearest, return_distances, n_threads)
             if found is not None:
                 return found
         FLAG.check("return_distances", return_distances)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
+import math
+from typing import NamedTuple
 
 from .._data.metrics import Metric
 from .._data.options import Measuring
@@ -13,18 +14,23 @@ from .predict import nearest, nearest_few
 from .tuning import TUNING
 
 
+class _Routing(NamedTuple):
+    most_queries: float  # rows in a batch; an ordinary pass takes a larger one
+    longest_list: float  # and likewise a longer list of nearest centres
+    ready_from_rows: float  # from here on, a pass that is kept ready takes the batch
+    ready_up_to_rows: float  # up to where the set-up of an ordinary one hardly counts
+    ready_row_cycles: float
+    cycles_per_thread: float
+    ready_precision: kernels.Precision
+
+
 class CodedCodebook:
     """`centers` are finite, and never change."""
 
     def __init__(self, centers: Array, metric: Metric) -> None:
         self.centers, self.coded = centers, _code(centers, metric)
-        k, d = centers.shape
-        # An ordinary pass first copies and codes the centres, and is then quicker for each row.
-        setup = TUNING.pass_cycles + TUNING.center_value_cycles * k * d
-        self._most_rows = setup / (TUNING.query_cycles + TUNING.query_value_cycles * d)
-        cycles = self.coded.scan_cycles + 4 * self.coded.measure_cycles
-        at_once = min(self._most_rows, TUNING.query_cycles_per_thread / cycles)
-        self.calls = kernels.CodebookCalls(self.coded, int(at_once))
+        self._routing = _route(self.coded, len(centers), centers.shape[1], metric)
+        self.calls = kernels.CodebookCalls(self.coded, self._routing._asdict(), thread_count)
 
     def nearest(
         self,
@@ -39,15 +45,35 @@ class CodedCodebook:
         if (
             centers is not self.centers
             or data.rows.sparse
-            or data.n > self._most_rows
-            or m > TUNING.longest_query_list
+            or data.n > self._routing.most_queries
+            or m > self._routing.longest_list
         ):
             find = nearest if labels.ndim == 1 else nearest_few
             return find(data, centers, options, labels, distances)
         team = kernels.Team(thread_count(options.n_threads))
         with data.explaining():
-            kernels.CodebookSearch().run(self.coded, data.rows, m, labels, distances, team)
+            kernels.CodebookSearch(self.coded).fill(data.rows, m, labels, distances, team)
         return labels
+
+
+def _route(coded: kernels.CodedCenters, k: int, d: int, metric: Metric) -> _Routing:
+    t, precision = TUNING, kernels.Precision.FLOAT_CODES
+    # An ordinary pass first copies and codes the centres, and is then quicker for each row.
+    setup = t.pass_cycles + t.center_value_cycles * k * d
+    row_cycles = 20 + d + k * (d + 12) / 64
+    is_small = k <= t.ready_up_to_clusters and k * d <= t.ready_up_to_values
+    if coded.precision is not None and k * d > t.float_up_to_values_in_one_pass:
+        precision = max(coded.precision, kernels.Precision.INT16_CODES)
+    has_ready = is_small and not metric.unit_rows and kernels.usable_precisions(d, metric.p)
+    return _Routing(
+        setup / t.query_cycles,
+        t.longest_query_list,
+        t.ready_from_rows + d / t.columns_per_later_row if has_ready else math.inf,
+        t.ready_up_to_setups * setup / row_cycles,
+        row_cycles,
+        t.query_cycles_per_thread,
+        precision,
+    )
 
 
 def _code(centers: Array, metric: Metric) -> kernels.CodedCenters:
@@ -62,14 +88,9 @@ def _code(centers: Array, metric: Metric) -> kernels.CodedCenters:
         usable = usable[-1:]
     # A centre's nearest other centre is about as hard to find as a row's nearest.
     sample = kernels.Rows(centers[:: -(-rows.n // TUNING.centers_to_probe)])
-    labels = np.empty((sample.n, 2), np.int32)
     for precision in usable[:-1]:
         coded = kernels.CodedCenters(rows, metric, precision)
-        try:
-            measured = kernels.CodebookSearch().run(coded, sample, 2, labels, None, team)
-        except kernels.CostError:  # between centres, which says nothing of the rows to come
-            break
-        close_calls = measured / sample.n - 2
+        close_calls = coded.close_calls(sample, 2)
         if close_calls * coded.measure_cycles <= TUNING.finer_query_price * coded.scan_cycles:
             return coded
         del coded

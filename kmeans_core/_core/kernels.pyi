@@ -157,26 +157,30 @@ class Levels:
     ) -> None: ...
 
 class CodedCenters:
+    precision: Precision | None
     scan_cycles: float
     measure_cycles: float
     def __init__(self, centers: Rows, metric: Metric, precision: Precision | None) -> None: ...
+    def close_calls(self, rows: Rows, m: int) -> float: ...
 
 class CodebookCalls:
     address: int
     function_address: int
-    def __init__(self, coded: CodedCenters, most_at_once: int) -> None: ...
-    def at_once(self, X: object, n_nearest: object, return_distances: object) -> Any: ...
-
-class CodebookSearch:
-    def run(
+    def __init__(
         self,
         coded: CodedCenters,
-        rows: Rows,
-        m: int,
-        labels: Labels,
-        distances: Doubles | None,
-        team: Team,
-    ) -> int: ...
+        routing: dict[str, Any],
+        thread_count: Callable[[int | None], int],
+    ) -> None: ...
+    def at_once(
+        self, X: object, n_nearest: object, return_distances: object, n_threads: int | None
+    ) -> Any: ...
+
+class CodebookSearch:
+    def __init__(self, coded: CodedCenters) -> None: ...
+    def fill(
+        self, rows: Rows, m: int, labels: Labels, distances: Doubles | None, team: Team
+    ) -> None: ...
 
 class Network:
     labels: Labels

@@ -61,11 +61,15 @@ class Tuning:
     unscreened_centers: int = 4  # so many are quicker to measure than a row is to code
     centers_to_probe: int = 32  # as rows, to test whether the codes are too coarse
     finer_query_price: float = 4  # of the next precision for one row, in scans of a batch's row
-    query_cycles: float = 350  # that a row takes beyond its time in an ordinary pass,
-    query_value_cycles: float = 0.5  # plus this for each column
+    query_cycles: float = 350  # that a row takes beyond its time in an ordinary pass
     pass_cycles: float = 60_000  # of setting up an ordinary pass,
     center_value_cycles: float = 4  # plus this for each value of the centres
-    query_cycles_per_thread: float = 60_000  # that repay a team
+    query_cycles_per_thread: float = 30_000  # that repay a team
+    ready_from_rows: int = 12  # a pass that is kept ready beats queries,
+    columns_per_later_row: int = 32  # a row later for each so many columns,
+    ready_up_to_clusters: int = 256  # for a codebook this short
+    ready_up_to_values: int = 2**16  # and this small,
+    ready_up_to_setups: float = 12  # and for a batch that takes as long as so many set-ups
     longest_query_list: int = 256  # of nearest centres: a query keeps it sorted, a pass in a heap
 
     # Many problems

@@ -80,13 +80,14 @@ cdef class CodedCenters:
     cdef vi* tiles
     cdef Py_ssize_t k, d, tile_size
     cdef double p, cost_factor, root, zero_row_cost, resolution
+    cdef readonly object precision
     cdef readonly double scan_cycles, measure_cycles    # of a row's keys, and of a close call
 
     def __init__(self, Rows centers, metric, precision):
         """With None for `precision`, every centre is measured."""
         self.memory, self.centers, self.k, self.d = Arena(), centers, centers.n, centers.d
         self.p, self.cost_factor, self.root = metric.p, metric.cost_factor, metric.root
-        self.zero_row_cost = metric.zero_row_cost
+        self.zero_row_cost, self.precision = metric.zero_row_cost, precision
         self.resolution = cost_to_distance(VANISHED, self.p)
         self.measure_cycles = TUNING.measure_cycles + self.d * TUNING.measure_value_cycles
         self.scan_cycles = self.k * self.measure_cycles
@@ -119,9 +120,27 @@ cdef class CodedCenters:
         self.screen.bound_center_errors(errors, errors + self.k, 1, self.k)
         return 0
 
+    cdef inline double row_cycles(self, int m) noexcept:
+        return self.scan_cycles + (m + 2) * self.measure_cycles + 200
+
+    cdef Request request_for(self, Rows rows, int m, labels, distances) except *:
+        check_width(self.d, rows.d)
+        if not 0 < m <= self.k:
+            raise ValueError(f"There are no {m} nearest of {self.k} centres.")
+        return Request(rows.table, m, ints_out(labels, rows.n * m),
+                       doubles_out(distances, rows.n * m, True))
+
+    def close_calls(self, Rows rows not None, int m):
+        """How many more than m costs a row of this small sample has measured, on average."""
+        cdef Py_ssize_t measured = 0
+        labels = new_array(rows.n * m, cnp.NPY_INT32)
+        cdef Request request = self.request_for(rows, m, labels, None)
+        self.answer(&request, 0, rows.n, &measured)
+        return measured / <double>rows.n - m
+
     cdef int answer(self, const Request* request, Py_ssize_t first, Py_ssize_t stop,
                     Py_ssize_t* measured) noexcept nogil:
-        """Answer for these rows, count the costs that it measures, and return a status."""
+        """Answer for these rows, and return a status. `measured`, if given, counts the costs."""
         cdef Queries q
         cdef Py_ssize_t i, most = min(stop - first, TILE), width = round_up(self.d, 32)
         cdef Py_ssize_t n_keys = TILE * (most * min(pieces(self.k, TILE), PART_TILES) + STRIP)
@@ -149,7 +168,8 @@ cdef class CodedCenters:
                 status = status or q.each[i].status
             first += TILE
         free(memory)
-        measured[0] += q.measured
+        if measured:
+            measured[0] += q.measured
         return status
 
     cdef inline void read_queries(self, Queries* q, const Table* rows,
@@ -169,7 +189,7 @@ cdef class CodedCenters:
             query.size, query.status, query.is_zero = 0, KMEANS_OK, row.factor == 0
             query.ceiling = -INFINITY if query.is_zero else INFINITY
             if self.tiles:
-                stage(Row(<char*>query.row, FLOAT64, 1), self.screen.units, self.d, q.staged)
+                stage(row, self.screen.units, self.d, q.staged)
                 (<float*>norms)[i], (<float*>errors)[i] = code_query(
                     q.staged, self.d, self.screen.precision, q.codes.values + i * q.codes.stride)
         if self.tiles:

@@ -17,7 +17,6 @@ ctypedef struct Handle:
 cdef int32_t assign_from_c(const kmeans_codebook* codebook, const void* rows, int32_t kind,
                            int64_t n, int64_t d, int64_t m, int32_t* labels,
                            double* distances) noexcept nogil:
-    cdef Py_ssize_t measured = 0
     if not (codebook and 0 <= kind <= KMEANS_INT8 and n >= 0 and d == codebook.n_columns
             and 1 <= m <= codebook.n_centers):
         return KMEANS_BAD_ARGUMENT
@@ -29,18 +28,71 @@ cdef int32_t assign_from_c(const kmeans_codebook* codebook, const void* rows, in
     cdef Request request = Request(
         strided_table(<char*>rows, <Kind>kind, size, n, d, d * size, size), m, <int*>labels,
         distances)
-    return (<CodedCenters>(<Handle*>codebook).coded).answer(&request, 0, n, &measured)
+    return (<CodedCenters>(<Handle*>codebook).coded).answer(&request, 0, n, NULL)
+
+
+cdef int raise_for(int status) except -1:
+    if status == KMEANS_NO_MEMORY:
+        raise MemoryError
+    if status:
+        raise NonFiniteError if status == KMEANS_NOT_FINITE else VanishingError
+    return 0
+
+
+@cython.final
+cdef class CodebookSearch:
+    """A team's queries for one batch of dense rows."""
+
+    cdef CodedCenters coded
+    cdef Request request
+    cdef Py_ssize_t block
+    cdef int status
+
+    def __init__(self, CodedCenters coded not None):
+        self.coded = coded
+
+    def fill(self, Rows rows not None, int m, labels, distances, Team team):
+        """`distances` may be None."""
+        self.run(self.coded.request_for(rows, m, labels, distances), team)
+        raise_for(self.status)
+
+    cdef int run(self, Request request, Team team) except -1:
+        """Returns the status."""
+        cdef Py_ssize_t n = request.rows.n
+        self.request, self.status = request, KMEANS_OK
+        # Half a strip takes as long as one row does.
+        self.block = min(round_up(pieces(n, team.threads), STRIP // 2), team.rows_per_task(
+            n, self.coded.k * self.coded.measure_cycles, TUNING.flat_block))
+        team.run(self, <Task>CodebookSearch.answer_block, pieces(n, self.block),
+                 n * self.coded.row_cycles(request.m))
+        return self.status
+
+    cdef void answer_block(self, Py_ssize_t block, int thread) noexcept nogil:
+        cdef Py_ssize_t first = block * self.block
+        cdef int status = self.coded.answer(
+            &self.request, first, min(first + self.block, self.request.rows.n), NULL)
+        if status:
+            self.status = status
+
+
+ctypedef struct Routing:
+    # kmeans_core/_core/codebook.py explains each entry.
+    double most_queries, longest_list, cycles_per_thread
+    double ready_from_rows, ready_up_to_rows, ready_row_cycles
+    Precision ready_precision
 
 
 @cython.final
 cdef class CodebookCalls:
-    cdef readonly CodedCenters coded
+    cdef CodedCenters coded
     cdef Handle handle
-    cdef Py_ssize_t most_at_once
+    cdef Routing routing
+    cdef object thread_count
+    cdef dict idle_passes    # by their threads
 
-    def __init__(self, CodedCenters coded not None, Py_ssize_t most_at_once):
-        """`most_at_once` is the most labels that `at_once` is to find."""
-        self.coded, self.most_at_once = coded, most_at_once
+    def __init__(self, CodedCenters coded not None, Routing routing, thread_count):
+        self.coded, self.routing, self.thread_count = coded, routing, thread_count
+        self.idle_passes = {}
         self.handle = Handle(
             kmeans_codebook(KMEANS_CODEBOOK_VERSION, coded.k, coded.d, assign_from_c), <void*>coded)
 
@@ -52,20 +104,21 @@ cdef class CodebookCalls:
     def function_address(self):
         return <size_t>assign_from_c
 
-    def at_once(self, X, n_nearest, return_distances):
-        """Codebook.assign for a small array, on this thread. None for any other call, and for
-        one that needs an error message."""
-        if not (type(X) is cnp.ndarray and cnp.PyArray_NDIM(X) == 2
-                and cnp.PyArray_DIM(X, 1) == self.coded.d and cnp.PyArray_ISNOTSWAPPED(X)
+    def at_once(self, X, n_nearest, return_distances, n_threads):
+        """Codebook.assign for a usual array. None for any other call, for one that an ordinary
+        pass does better, and for one that needs an error message. `n_threads` is checked."""
+        if not (type(X) is cnp.ndarray and cnp.PyArray_NDIM(X) == 2 and cnp.PyArray_DIM(X, 0)
+                and cnp.PyArray_DIM(X, 1) == self.coded.d and cnp.PyArray_ISBEHAVED_RO(X)
                 and cnp.PyArray_TYPE(X) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE, cnp.NPY_UINT8)
                 and type(return_distances) is bool
-                and (n_nearest is None
-                     or type(n_nearest) is int and 0 < n_nearest <= self.coded.k)):
+                and (n_nearest is None or type(n_nearest) is int
+                     and 0 < n_nearest <= min(self.coded.k, self.routing.longest_list))):
             return None
         cdef cnp.npy_intp[2] shape = [cnp.PyArray_DIM(X, 0), n_nearest or 1]
-        cdef int status, axes = 1 if n_nearest is None else 2
-        cdef Py_ssize_t measured = 0
-        if not (0 < shape[0] * shape[1] <= self.most_at_once or shape[0] == 1):
+        cdef int axes = 1 if n_nearest is None else 2
+        cdef bint ready = shape[1] == 1 and (
+            self.routing.ready_from_rows <= shape[0] <= self.routing.ready_up_to_rows)
+        if not ready and shape[0] > self.routing.most_queries:
             return None
         labels = cnp.PyArray_EMPTY(axes, shape, cnp.NPY_INT32, 0)
         cdef Request request = Request(
@@ -73,51 +126,28 @@ cdef class CodebookCalls:
         if return_distances:
             distances = cnp.PyArray_EMPTY(axes, shape, cnp.NPY_DOUBLE, 0)
             request.distances = <double*>cnp.PyArray_DATA(distances)
-        if shape[0] * self.coded.scan_cycles < TUNING.small_job:
-            status = self.coded.answer(&request, 0, shape[0], &measured)
-        else:
-            with nogil:
-                status = self.coded.answer(&request, 0, shape[0], &measured)
-        return None if status else (labels, distances) if return_distances else labels
+        if self.pass_over(&request, n_threads) if ready else self.query(&request, n_threads):
+            return None
+        return (labels, distances) if return_distances else labels
 
+    cdef inline int threads_for(self, double cycles, n_threads) except -1:
+        return 1 if cycles < self.routing.cycles_per_thread else self.thread_count(n_threads)
 
-@cython.final
-cdef class CodebookSearch:
-    """A team's work on one batch of dense rows."""
+    cdef inline int query(self, const Request* request, n_threads) except -1:
+        cdef Py_ssize_t n = request.rows.n
+        cdef double cycles = n * self.coded.row_cycles(request.m)
+        if cycles < TUNING.small_job:
+            return self.coded.answer(request, 0, n, NULL)
+        cdef Team team = Team(1 if n <= STRIP // 2 else self.threads_for(cycles, n_threads))
+        return CodebookSearch(self.coded).run(request[0], team)
 
-    cdef CodedCenters coded
-    cdef Request request
-    cdef Py_ssize_t block
-    cdef Py_ssize_t* measured    # by thread, CURSOR_GAP apart
-    cdef int status
-
-    def run(self, CodedCenters coded not None, Rows rows not None, int m, labels, distances,
-            Team team):
-        """Fill the arrays, and return the number of costs measured. `distances` may be None."""
-        cdef Arena memory = Arena()
-        cdef double cycles = coded.scan_cycles + (m + 4) * coded.measure_cycles
-        check_width(coded.d, rows.d)
-        if not 0 < m <= coded.k:
-            raise ValueError(f"There are no {m} nearest of {coded.k} centres.")
-        self.coded, self.status = coded, KMEANS_OK
-        self.request = Request(rows.table, m, ints_out(labels, rows.n * m),
-                               doubles_out(distances, rows.n * m, True))
-        self.measured = <Py_ssize_t*>memory.zeros("measured", 8 * CURSOR_GAP * team.threads)
-        # Half a strip takes as long as one row does.
-        self.block = min(round_up(pieces(rows.n, team.threads), STRIP // 2), team.rows_per_task(
-            rows.n, coded.k * coded.measure_cycles, TUNING.flat_block))
-        team.run(self, <Task>CodebookSearch.answer_block, pieces(rows.n, self.block),
-                 rows.n * cycles)
-        if self.status == KMEANS_NO_MEMORY:
-            raise MemoryError
-        if self.status:
-            raise NonFiniteError if self.status == KMEANS_NOT_FINITE else VanishingError
-        return sum([self.measured[CURSOR_GAP * thread] for thread in range(team.threads)])
-
-    cdef void answer_block(self, Py_ssize_t block, int thread) noexcept nogil:
-        cdef Py_ssize_t first = block * self.block
-        cdef int status = self.coded.answer(
-            &self.request, first, min(first + self.block, self.request.rows.n),
-            self.measured + CURSOR_GAP * thread)
-        if status:
-            self.status = status
+    cdef inline int pass_over(self, const Request* request, n_threads) except -1:
+        cdef double cycles = request.rows.n * self.routing.ready_row_cycles
+        cdef int threads = self.threads_for(cycles, n_threads)
+        # Taken out while it is in use, so that a call from another thread makes its own.
+        cdef ReadyPass ready = self.idle_passes.pop(threads, None)
+        if ready is None:
+            ready = ReadyPass(self.coded, self.routing.ready_precision, threads)
+        cdef int failed = ready.run(request, cycles)
+        self.idle_passes[threads] = ready
+        return failed

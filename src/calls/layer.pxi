@@ -5,4 +5,5 @@ from libc.stdlib cimport free, malloc
 
 include "calls/query_codes.pxi"
 include "calls/codebook.pxi"
+include "calls/ready_pass.pxi"
 include "calls/interface.pxi"

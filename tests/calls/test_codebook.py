@@ -42,9 +42,8 @@ def query(X, centers, m, options, precision, threads=1):
     rows, data = (read_data(each, Measuring(**options)) for each in (X, centers))
     coded = kernels.CodedCenters(data.rows, data.metric, precision)
     labels, distances = np.empty((len(X), m), np.int32), np.empty((len(X), m))
-    team = kernels.Team(threads)
-    measured = kernels.CodebookSearch().run(coded, rows.rows, m, labels, distances, team)
-    return labels, distances, measured
+    kernels.CodebookSearch(coded).fill(rows.rows, m, labels, distances, kernels.Team(threads))
+    return labels, distances
 
 
 @settings(max_examples=3 * settings().max_examples)
@@ -74,18 +73,35 @@ def test_every_precision_gives_the_bits_of_no_screen(problem, options, m, n, fac
         np.testing.assert_allclose(each[1], distances, rtol=4e-16 * (p == 3), atol=0)
 
 
-@pytest.mark.parametrize(("m", "most"), [(1, 5), (10, 45)])
+@pytest.mark.parametrize(("m", "most"), [(1, 4), (10, 35)])
 def test_the_screen_leaves_few_centres_to_measure(rng, m, most):
-    centers, X = rng.normal(size=(3000, 64)), rng.normal(size=(50, 64))
+    centers, X = (read_data(rng.normal(size=(n, 64)), Measuring()) for n in (3000, 50))
     for precision in kernels.usable_precisions(64, 2):
-        assert m <= query(X, centers, m, {}, precision)[2] / len(X) < most
+        coded = kernels.CodedCenters(centers.rows, centers.metric, precision)
+        assert 0 <= coded.close_calls(X.rows, m) < most
 
 
 def test_groups_far_apart_get_codes_that_are_fine_enough(rng):
     centers = blobs(rng, 2000, 32, 3, spread=3e4)
-    coded, labels = Codebook(centers)._coded.coded, np.empty(50, np.int32)
     rows = kernels.Rows(centers[:50] + rng.normal(size=(50, 32)))
-    assert kernels.CodebookSearch().run(coded, rows, 1, labels, None, kernels.Team(1)) < 500
+    assert Codebook(centers)._coded.coded.close_calls(rows, 1) < 10
+
+
+@given(
+    problems(most_rows=1500, widths=(1, 2, 3, 8, 17, 70, 260), most_clusters=256),
+    st.sampled_from(METRICS),
+)
+def test_batch_after_batch_for_a_small_codebook_gives_the_bits_of_no_screen(problem, options):
+    X, k, _ = problem
+    X = X[X.any(1)] if X.any() else X + 1
+    codebook = Codebook(X[:k], **options)
+    for rows, threads in (X, 2), (X[::-2].astype(np.float32), 1), (X[:40] * 3.0, None):
+        with pytest.raises(ValueError, match="NaN"):
+            codebook.assign(np.insert(rows.astype(float), 0, np.nan, 0), n_threads=threads)
+        labels, distances = without_a_screen(rows, X[:k], 1, options)
+        found = codebook.assign(rows, return_distances=True, n_threads=threads)
+        np.testing.assert_array_equal(found[0], labels[:, 0])
+        np.testing.assert_allclose(found[1], distances[:, 0], 4e-16 * (options.get("p") == 3), 0)
 
 
 @pytest.mark.parametrize("n", [1, 9, 300, 5000])
@@ -148,11 +164,12 @@ def test_it_cannot_be_changed_and_its_copies_agree(rng):
         assert each.centers.dtype == np.float32
 
 
-def test_threads_share_one(rng):
-    centers, X = rng.normal(size=(9000, 128)), rng.normal(size=(400, 128))
+@pytest.mark.parametrize(("k", "d", "n"), [(9000, 128, 1), (200, 8, 500)])
+def test_threads_share_one(rng, k, d, n):
+    centers, X = rng.normal(size=(k, d)), rng.normal(size=(200 * n, d))
     codebook = Codebook(centers)
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(codebook.assign, X[:, None]))
+        found = list(pool.map(codebook.assign, X.reshape(200, n, d)))
     np.testing.assert_array_equal(np.concatenate(found), assign(X, centers))
 
 
