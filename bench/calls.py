@@ -114,7 +114,7 @@ def small(_: Path) -> Lines:
     from kmeans_core import kmeans, kmeans_many
 
     yield ["each problem", "a loop", "the loop over kmeans_many"]
-    for n, d, k in (150, 4, 3), (1000, 8, 16), (2000, 16, 64), (10_000, 8, 32), (30_000, 16, 32):
+    for n, d, k in (150, 4, 3), (1000, 8, 16), (3000, 8, 16), (10_000, 3, 8), (30_000, 16, 32):
         problems = np.random.default_rng(0).standard_normal((300_000 // n, n, d), np.float32)
         looped = seconds(partial(loop, partial(kmeans, n_clusters=k, random_state=0), problems))
         ratio = looped / seconds(partial(kmeans_many, problems, k, random_state=0))

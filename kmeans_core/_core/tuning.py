@@ -15,6 +15,7 @@ class Tuning:
     short_job: float = 1e7  # below this, a team can lose more than it gains on crowded cores,
     longest_retreat: float = 0.1  # and is then left out for up to so many seconds
     longest_task: float = 2e8  # between two looks for Ctrl-C
+    longest_spin: float = 2e-4  # seconds that a thread of kmeans_many waits awake for the GIL
 
     # Prices
     measure_cycles: float = 40  # of one exact cost,
@@ -73,7 +74,7 @@ class Tuning:
     longest_query_list: int = 256  # of nearest centres: a query keeps it sorted, a pass in a heap
 
     # Many problems
-    spread_from_work: float = 5e6  # rows x columns x centres of one, to get a thread to itself,
+    spread_from_work: float = 1e6  # rows x columns x centres of one, to get a thread to itself,
     spread_up_to_work: float = 2e9  # up to where Ctrl-C would wait too long for it
     values_to_level_at_once: int = 2**17  # by each thread, in problems of one column
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -134,10 +134,14 @@ def _fit_all(tables: list[Data], k: int, each: list[Options], options: Options) 
             if not is_seed(seed) and (calls := _count_draws(data, k, options)):
                 turns[i] = Turn(random, next(reversed(turns.values()), None), calls)
         pool = ThreadPoolExecutor(threads)
+        kernels.begin_handovers()
         try:
             futures = [pool.submit(fit_in_turn, i, turns.get(i)) for i in range(len(tables))]
+            if not options.verbose:  # one wake-up, where each would take the GIL from the fits
+                wait(futures, return_when=FIRST_EXCEPTION)
             return [futures[i].result() for i in progress]
         finally:
+            kernels.end_handovers()
             pool.shutdown(wait=False, cancel_futures=True)
             for turn in turns.values():  # or one might wait for another that was cancelled
                 turn.cancel()

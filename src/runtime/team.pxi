@@ -75,6 +75,7 @@ cdef class Team:
         for thread in range(threads):
             self.cursors[CURSOR_GAP * thread] = thread * count // threads
         with nogil:
+            leave_python()
             if threads == 1:
                 self.run_share(0)
             else:
@@ -83,6 +84,7 @@ cdef class Team:
                     if thread < threads:
                         self.run_share(thread)
             wait = now() - start - self.job.own_time
+            await_python()
         if threads > 1:
             note_wait(wait, self.job.own_time)
         return -1 if self.signals.interrupted else 0

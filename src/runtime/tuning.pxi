@@ -1,7 +1,7 @@
 # The kernels' share of kmeans_core/_core/tuning.py, which explains each entry.
 
 ctypedef struct Tuning:
-    double small_job, short_job, longest_retreat, longest_task
+    double small_job, short_job, longest_retreat, longest_task, longest_spin
     int longest_part, crowd, wide_from_columns
     double measure_cycles, measure_value_cycles, measure_sparse_cycles, visit_cycles
     double thread_job
