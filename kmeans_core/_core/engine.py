@@ -202,7 +202,7 @@ class LocalEngine:
         return kernels.cheapest_mergers(exact, weights)
 
     def seeder(self, trials: int) -> kernels.Seeder:
-        screen, boxes = self._prepared.screen, self._prepared.boxes
+        screen, boxes = self._prepared.screen, self._prepared.boxes()
         return kernels.Seeder(screen, boxes, self.metric.p, self.weights, trials)
 
     def release(self) -> None:

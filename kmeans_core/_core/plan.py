@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .backend import kernels
 from .data import Data
@@ -60,8 +60,13 @@ THIS_BUILD = InstructionSet(bool(kernels.CONSTANTS["byte_dot"]))
 def plan_for(data: Data, k: int, one_pass: bool = False) -> Plan:
     rows = data.rows
     stored = rows.stored_per_row if rows.sparse else None
-    job = Job(rows.n, rows.d, k, data.metric.p, one_pass, rows.are_bytes, stored, rows.longest_row)
-    return make_plan(job, _allowance(data), THIS_BUILD)
+    job = rows.n, rows.d, k, data.metric.p, one_pass, rows.are_bytes, stored, rows.longest_row
+    return _remembered_plan(job, _allowance(data))
+
+
+@lru_cache(maxsize=256)
+def _remembered_plan(job: tuple[Any, ...], allowance: int) -> Plan:
+    return make_plan(Job(*job), allowance, THIS_BUILD)
 
 
 def _allowance(data: Data) -> int:
@@ -74,7 +79,6 @@ def _allowance(data: Data) -> int:
     return int(rows.stored_per_row * data.source.dtype.itemsize) + _EXTRA_BYTES - extra
 
 
-@lru_cache(maxsize=256)
 def make_plan(job: Job, allowance: int, build: InstructionSet) -> Plan:
     """A pure function of the job, the bytes that a row may take, and the instruction set."""
     threads = threads_for(job.n, job.stored_per_row or job.d, job.k)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -29,8 +29,10 @@ class Prepared:
     """`k` need only be typical."""
 
     def __init__(self, data: Data, k: int, options: Measuring, *, one_pass: bool = False) -> None:
-        self.data, self.plan = data, plan_for(data, k, one_pass)
-        self.team = team_for(data, k, options)
+        self.data, self.plan, self._k = data, plan_for(data, k, one_pass), k
+        alone = self.plan.most_threads == 1 and options.n_threads is None
+        self.team = kernels.Team(1) if alone else team_for(data, k, options)
+        self._boxes: kernels.Boxes | None = None
         self.screen = self._make_screen()
 
     def _make_screen(self) -> kernels.Screen:
@@ -42,15 +44,16 @@ class Prepared:
         return kernels.DenseScreen(rows, p, self.team, PRECISIONS[name], self._room(self.plan))
 
     def _room(self, plan: Plan) -> int:
-        return plan.code_bytes * (self.data.n + _TILE)
+        return plan.code_bytes * (self.data.rows.n + _TILE)
 
-    @cached_property
     def boxes(self) -> kernels.Boxes | None:
-        return kernels.Boxes(self.screen) if self.plan.search == "boxes" else None
+        if self._boxes is None and self.plan.search == "boxes":
+            self._boxes = kernels.Boxes(self.screen)
+        return self._boxes
 
     def release(self) -> None:
         """Give up what was prepared from the rows. The next search prepares it again."""
-        vars(self).pop("boxes", None)
+        self._boxes = None
         self.screen.limit(0)
 
     def exact(self) -> kernels.ExactCosts:
@@ -59,17 +62,16 @@ class Prepared:
     def search(self, exact: kernels.ExactCosts, out: Labels | None = None) -> kernels.Search:
         """A search that lasts while the number of centres does. One pass may write to `out`."""
         if self.plan.search == "bounds":
-            narrow = self.data.d < TUNING.int8_from_columns_with_bounds
-            if narrow and isinstance(self.screen, kernels.DenseScreen):
-                self.screen.at_least(PRECISIONS["int16"])
+            if self.plan.screen == "int8" and self.data.d < TUNING.int8_from_columns_with_bounds:
+                cast("kernels.DenseScreen", self.screen).at_least(PRECISIONS["int16"])
             return kernels.Bounds(self.screen, exact, self._group)
         labels = np.empty(self.data.n, dtype=np.int32) if out is None else out
-        if self.boxes is not None:
-            return kernels.BoxSearch(self.boxes, exact, labels)
+        if boxes := self.boxes():
+            return kernels.BoxSearch(boxes, exact, labels)
         return kernels.Search(self.screen, exact, labels)
 
     def _group(self, centers: Array) -> tuple[Labels, Labels] | None:
-        plan = plan_for(self.data, len(centers))
+        plan = self.plan if len(centers) == self._k else plan_for(self.data, len(centers))
         if plan.search != "bounds":  # this number of centres would have had boxes
             plan = self.plan._replace(groups=1)
         self.screen.limit(self._room(plan))

@@ -46,7 +46,8 @@ def is_dask(X: Any) -> bool:
 
 def is_mapped(array: Any) -> bool:
     """Whether the values lie in a memory map."""
-    owner = getattr(array, "base", None)
+    if (owner := getattr(array, "base", None)) is None:
+        return False
     while isinstance(owner, (np.ndarray, memoryview)):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     return isinstance(owner, mmap.mmap)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -32,12 +32,12 @@ class Metric:
     cost_factor: ClassVar[float] = 1  # from the reference cost to this metric's
     zero_row_cost: ClassVar[float] = 1  # of a row that cannot be scaled to length 1, at any centre
 
-    @property
+    @cached_property
     def has_means(self) -> bool:
         """Whether a centre follows from the sum of its rows. Sparse rows and Dask need that."""
         return self.p == 2
 
-    @property
+    @cached_property
     def is_euclidean(self) -> bool:
         return self.p == 2 and not self.unit_rows
 

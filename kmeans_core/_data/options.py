@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
@@ -105,10 +106,19 @@ def refuse(what: str, names: list[str], why: str) -> None:
 
 def options_of(model: Group, kind: type[G]) -> G:
     """Those options of this kind that the model has, checked."""
+    kinds: tuple[Any, Any] = type(model), kind
+    changed = {
+        name: value
+        for name, default in _shared_defaults(*kinds)
+        if (value := getattr(model, name)) is not default
+    }
+    return parse(kind, changed)
+
+
+@cache
+def _shared_defaults(model: Any, kind: Any) -> list[tuple[str, Any]]:
     own = model.__dataclass_fields__
-    return parse(
-        kind, {name: getattr(model, name) for name in kind.__dataclass_fields__ if name in own}
-    )
+    return [(each.name, each.default) for each in fields(kind) if each.init and each.name in own]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -146,8 +156,10 @@ class Limiting(Measuring):
     @property
     def limits(self) -> list[str]:
         """The names of the limits that are set."""
-        sizes = [name for name in ("size_min", "size_max") if getattr(self, name) is not None]
-        return sizes + ["balanced"] * self.balanced
+        names = ["size_min"] if self.size_min is not None else []
+        if self.size_max is not None:
+            names.append("size_max")
+        return [*names, "balanced"] if self.balanced else names
 
     def check_pairs(self) -> None:
         if self.balanced:

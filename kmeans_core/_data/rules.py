@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 MOST_CLUSTERS = 2**24
+_LARGEST = sys.float_info.max
 
 
 class ParameterError(ValueError, TypeError):
@@ -44,16 +45,17 @@ class Rule(NamedTuple):
 
 def integer(least: int, most: float = math.inf) -> Rule:
     wanted = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+    limit = min(most, _LARGEST)
     return Rule(
         f"an integer {wanted}",
-        lambda v: isinstance(v, (int, np.integer)) and is_real(v) and least <= v <= most,
+        lambda v: isinstance(v, (int, np.integer)) and least <= v <= limit,
     )
 
 
 def is_real(value: Any) -> bool:
     """Python's integers have no limit, but arithmetic with floats needs one."""
     if isinstance(value, int):
-        return abs(value) <= sys.float_info.max
+        return abs(value) <= _LARGEST
     return isinstance(value, (float, np.floating, np.integer))
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from .._core.data import Data
 from .._core.engine import Engine, LocalEngine
-from .._core.lloyd import lloyd, unwatched
+from .._core.lloyd import lloyd
 from .._core.predict import label_rows
 from .._core.reporting import warn
-from .._core.results import Clustering
+from .._core.results import Clustering, Iteration
 from .._data.centers import read_fixed
 from .._data.draws import Random, RandomDraws, draw_ranks
 from .._data.options import Options, refuse
@@ -60,7 +60,7 @@ def fit(data: Data, k: Count, options: Options) -> Clustering:
         ):
             warn_if_empty(*found, options)
             return found[0]
-        narrowed = narrow(data, options)
+        narrowed = narrow(data, options) if data.rows.sparse else None
         if narrowed is None:
             return _fit_rows(data, k, options)
         return narrowed.widen(_fit_rows(narrowed.data, k, narrowed.options(options)))
@@ -68,7 +68,7 @@ def fit(data: Data, k: Count, options: Options) -> Clustering:
 
 def _fit_rows(data: Data, k: int, options: Options) -> Clustering:
     with RandomDraws(options.random_state) as random:
-        sample = draw_sample(data, k, options, random)
+        sample = draw_sample(data, k, options, random) if options.max_samples else data
         if options.algorithm == "hierarchical" and suits_short_lists(sample, k):
             return with_exact_labels(data, _best_descent(sample, k, options, random), options)
         engine = engine_for(sample, k, options)
@@ -120,9 +120,21 @@ def is_short_of_rows(result: Clustering, n_empty: int, options: Options) -> bool
 
 def go_on_with_all_rows(engine: Engine, of_sample: Clustering, options: Options) -> Clustering:
     """Where a sample has too few distinct rows, the other rows fill the empty clusters."""
-    result = lloyd(engine, of_sample.centers.copy(), unwatched(options))
+    done, watch = of_sample.n_iter, options.callback
+
+    def counted_on(state: Iteration) -> Iteration:
+        return state._replace(iteration=done + state.iteration)
+
+    # It takes an iteration to fill a cluster, even if the sample has used them all.
+    rest = replace(
+        options,
+        max_iter=max(1, options.max_iter - done),
+        callback=watch and (lambda state: state.iteration and watch(counted_on(state))),
+    )
+    result = lloyd(engine, of_sample.centers.copy(), rest)
     warn_if_empty(result, engine.n_empty, options)
-    return replace(result, n_iter=of_sample.n_iter + result.n_iter, history=of_sample.history)
+    history = result.history and (*(of_sample.history or ()), *map(counted_on, result.history[1:]))
+    return replace(result, n_iter=done + result.n_iter, history=history)
 
 
 def draw_sample(data: Data, k: int, options: Options, random: Random) -> Data:

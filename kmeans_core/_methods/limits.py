@@ -112,6 +112,8 @@ class FixedUpdate(Update):
 
 def engine_for(data: Data, k: int, options: Options) -> LocalEngine:
     """An engine with the parts that the options call for."""
+    if not options.constraints:
+        return LocalEngine(data, k, options)
     limits = read_limits(options, k, data.n, data.weights)
     assignment = Assignment if limits is None else partial(LimitedAssignment, limits=limits)
     fixed: Any = options.fixed

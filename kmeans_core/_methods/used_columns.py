@@ -48,11 +48,7 @@ class Narrowed(NamedTuple):
 def narrow(data: Data, options: Options) -> Narrowed | None:
     """None unless it saves half the columns, and the fit is one that is sure to stay the same."""
     X, d = data.source, data.rows.d
-    if (
-        not data.rows.sparse
-        or d < TUNING.narrow_from_columns
-        or data.rows.stored_indices is not None
-    ):
+    if d < TUNING.narrow_from_columns or data.rows.stored_indices is not None:
         return None
     if options.refine or options.fixed is not None or options.start in ("function", "centers"):
         return None

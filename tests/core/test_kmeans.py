@@ -375,3 +375,10 @@ def test_a_generator_seeds_a_fit_and_moves_on(rng, Estimator):
 def test_an_integer_beyond_any_float_is_refused_by_name(name):
     with pytest.raises(ValueError, match=f"'{name}'.* too large"):
         MiniBatchKMeans(2, metric="minkowski", **{name: 10**400}).fit(np.eye(3))
+
+
+def test_a_fit_that_outgrows_its_sample_is_watched_to_the_end():
+    X, seen = np.r_[np.zeros(9999), 1][:, None], []
+    result = kmeans(X, 2, max_samples=512, random_state=0, history=True, callback=seen.append)
+    assert [state.iteration for state in seen] == list(range(result.n_iter + 1))
+    assert_array_equal(result.history[-1].centers, result.centers)

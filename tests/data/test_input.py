@@ -386,3 +386,22 @@ def test_numbered_columns_go_by_position_unless_they_are_reordered():
     assert assign(X.set_axis(["a", "b"], axis=1), X).tolist() == [0, 1]
     with pytest.raises(ValueError, match="column 0 is 1, where X has 0"):
         assign(X, X[[1, 0]])
+
+
+def test_centres_as_a_frames_rows_are_matched_by_name(rng):
+    frame = pytest.importorskip("pandas").DataFrame(
+        rng.random((50, 2)) * [1, 9], columns=["a", "b"]
+    )
+    rows = [row for _, row in frame[["b", "a"]][:3].iterrows()]
+    assert assign(frame, rows)[:3].tolist() == [0, 1, 2]
+
+
+def test_a_scaling_is_never_passed_over(rng):
+    X = rng.random((20, 3))
+    model = KMeans(2, random_state=0).fit(X)
+    wanted = model.score((X - 1) / 2)
+    model.scaling_ = 1.0, 2.0
+    assert model.score(X) == wanted
+    model.scaling_ = np.ones(2), np.ones(2)
+    with pytest.raises(ValueError, match="broadcast"):
+        model.score(X)
