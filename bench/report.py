@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from bench.contestants import OURS
 from bench.results import Cell, Results, fastest_peer, ratio
@@ -65,8 +65,9 @@ def summary(cells: Cells) -> str:
             worst = min(ratios, key=ratios.__getitem__)
             mean = geometric_mean(ratios.values())
             count = f"{len(ratios)} of {len(task_cells)}"
-            lines.append([task, f"{mean:.2f}x", f"{ratios[worst]:.2f}x ({worst})", count])
-    return table(["task", "geometric mean", "worst row", "rows"], lines)
+            middle, least = median(ratios.values()), f"{ratios[worst]:.2f}x ({worst})"
+            lines.append([task, f"{mean:.2f}x", f"{middle:.2f}x", least, count])
+    return table(["task", "geometric mean", "median", "worst row", "rows"], lines)
 
 
 def _task_table(cells: dict[str, Cell], shapes: dict[str, str]) -> str:

@@ -18,6 +18,7 @@ from .short_lists import LEAST_CLUSTERS, MOST_ROWS, Rounds
 
 # A round is many sweeps, so it must gain this many times `tol` to earn another.
 _TOL_PER_ROUND = 100
+_MOST_SETBACKS = 4
 
 
 def suits_short_lists(data: Data, k: int) -> bool:
@@ -30,31 +31,38 @@ def suits_short_lists(data: Data, k: int) -> bool:
 def descend(
     data: Data, k: int, start: Array | None, options: Options, random: Random
 ) -> Clustering:
-    """Rounds on short lists. The labels and inertia are theirs, for the rows that have weight."""
+    """The best round's centres and inertia, and the last one's labels of the rows with weight."""
     if (weights := data.training_weights()) is not None and not weights.all():
         data = data.take(np.flatnonzero(weights))
     tol = options.tol * (1 if options.stop == "objective" else _TOL_PER_ROUND)
-    watcher = Watcher(replace(options, stop="objective", tol=tol / (10 * options.refine or 1)))
-    rounds = Rounds(data, k, options, random)
+    tol /= 10 * options.refine or 1
+    rounds, watcher = Rounds(data, k, options, random), Watcher(replace(options, stop="shift"))
     rounds.start(start)
-    before = np.full(data.n, -1, np.int32)
+    labels = np.full(data.n, -1, np.int32)
 
-    def report(iteration: int) -> StopReason | None:
-        moved = int(np.count_nonzero(rounds.labels != before))
-        np.copyto(before, rounds.labels)
-        return watcher.see(iteration, rounds.centers.astype(data.dtype), rounds.inertia(), moved)
+    def finish_round(iteration: int) -> Clustering:
+        moved = int(np.count_nonzero(rounds.labels != labels))
+        np.copyto(labels, rounds.labels)
+        centers, inertia = rounds.centers.astype(data.dtype), rounds.inertia()
+        reason = watcher.see(iteration, centers, inertia, moved) or "max_iter"
+        return Clustering(centers, labels, inertia, iteration, reason)
 
-    n_iter, reason = 0, report(0)
-    for n_iter in steps(range(1, 1 if reason else options.max_iter + 1), "Round", options.verbose):
-        if n_iter > 1:
+    best = last = finish_round(0)
+    setbacks = 0
+    for iteration in steps(range(1, options.max_iter + 1), "Round", options.verbose):
+        if last.stop_reason != "max_iter":
+            break
+        if iteration > 1:
             rounds.renew()
         rounds.sweep()
-        if reason := report(n_iter):
-            break
-    centers = rounds.centers.astype(data.dtype)
-    return Clustering(
-        centers, rounds.labels, watcher.inertia, n_iter, reason or "max_iter", watcher.history
-    )
+        before, last = last.inertia, finish_round(iteration)
+        # Rows and centres move all at once, so a round can lose. The next mostly makes that good.
+        setbacks += last.inertia >= best.inertia
+        best = last if last.inertia < best.inertia else best
+        settled = abs(before - last.inertia) <= tol * before or setbacks == _MOST_SETBACKS
+        if settled and last.stop_reason == "max_iter":
+            last = replace(last, stop_reason="objective")
+    return replace(last, centers=best.centers, inertia=best.inertia, history=watcher.history)
 
 
 def with_exact_labels(data: Data, rough: Clustering, options: Options) -> Clustering:

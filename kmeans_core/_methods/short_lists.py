@@ -48,7 +48,7 @@ class Rounds:
         self._exact = self._prepared.exact()
 
     def start(self, centers: Array | None) -> None:
-        """From these centres, or else from rows that are drawn cell by cell."""
+        """From these centres, or else from a tree, or from rows that are drawn from its top."""
         data, count = self._data, int(2 * math.sqrt(self._k))
         size = min(data.n, _ROWS_PER_FIRST_CELL * count)
         sample = data.take(draw_ranks(data.n, size, self._random))
@@ -56,8 +56,14 @@ class Rounds:
         probes, costs = np.empty((data.n, _PROBES), np.int32), np.empty((data.n, _PROBES))
         search = kernels.NearestFew(self._prepared.screen, self._exact, _PROBES, probes, costs)
         search.label(self._cells)
-        if centers is None:
+        if centers is None and _is_skewed(
+            costs[:, 0] * (1 if data.weights is None else data.weights), self._k
+        ):
+            centers = tree_centers(data, self._k, self._prepared.team)
+        elif centers is None:
             centers = self._draw_centers(probes[:, 0], costs)
+        if not (usable := data.metric.is_center(centers)).all():
+            centers[~usable] = data.as_centers(np.zeros(1, np.intp))
         self.centers: Doubles = read_data(centers, self._options).rows.dense()
         typical = math.sqrt(np.median(costs[:: max(1, data.n // 1000), -1]))
         self._lists = kernels.ShortLists(
@@ -75,7 +81,7 @@ class Rounds:
         if data.weights is not None:
             masses *= data.weights
         order = np.argsort(cell_of.astype(np.uint16), kind="stable")
-        running = _capped(masses, k)[order].cumsum()
+        running = masses[order].cumsum()
         places = (np.arange(k) + self._random.random_sample(k)) * (running[-1] / k)
         rows = order[running.searchsorted(places, "right").clip(max=data.n - 1)]
         # In many dimensions, where the nearest cells are about equally far, a centre on a row
@@ -84,8 +90,8 @@ class Rounds:
         evenness = float(np.median(near / np.where(far > 0, far, 1)))
         centers = data.rows.take(rows).dense()
         cells = self._cells[cell_of[rows]]
-        nearer: Doubles = centers + 0.75 * evenness * evenness * (cells - centers)
-        return np.where(data.metric.is_center(nearer)[:, None], nearer, centers)
+        centers += 0.75 * evenness * evenness * (cells - centers)
+        return centers
 
     def _cell_of_centers(self, *, move: bool) -> Labels:
         engine = LocalEngine(
@@ -139,10 +145,11 @@ class Rounds:
         rank = np.empty(self._k, np.int32)
         rank[np.argsort(cell_of, kind="stable")] = np.arange(self._k)
         probes = self._lists.listed_cells(cell_of[stand_in])
-        self._renew(cell_of, probes, rank[stand_in][self.labels], self._k)
+        probes[:, 0] = cell_of[self.labels]
+        self._renew(cell_of, probes, rank[self.labels], self._k)
 
     def _move_cheap_centers(self) -> Array:
-        """Returns, for each centre, itself or the one that inherits its rows."""
+        """Relabel their rows too. Returns, for each centre, itself or the heir to its place."""
         k, labels, weights = self._k, self.labels, self._data.weights
         own, rivals, rises = self._lists.runners_up()
         masses = self._sums.masses[rivals]
@@ -155,14 +162,14 @@ class Rounds:
         heirs[labels] = rivals
         most = int(_MOST_MOVED * k)
         costly = np.argsort(-np.bincount(labels, own, k), kind="stable")[: most * 3 // 2]
-        del own, rivals, rises, masses
-        sides = np.empty(len(labels), np.int32)
+        del own, rises, masses
+        sides = np.zeros(len(labels), np.int32)
         halves, gains = kernels.bisect(self._exact, labels, weights, costly, sides)
         gains[~self._data.metric.is_center(halves).all(axis=1)] = 0
         cuts = iter(np.argsort(-gains, kind="stable").tolist())
-        stand_in, busy = np.arange(k), set[int]()
+        stand_in, twins, busy = np.arange(k), np.arange(k, dtype=np.int32), set[int]()
         for cheap in np.argsort(prices, kind="stable")[:most].tolist():
-            if cheap in busy:
+            if cheap in busy or stand_in[heirs[cheap]] != heirs[cheap]:
                 continue
             busy.update((cheap, int(heirs[cheap])))
             cut = next((cut for cut in cuts if costly[cut] not in busy), None)
@@ -170,16 +177,14 @@ class Rounds:
                 break
             busy.add(int(costly[cut]))
             self.centers[costly[cut]], self.centers[cheap] = halves[cut]
-            stand_in[cheap] = heirs[cheap]
+            stand_in[cheap], twins[costly[cut]] = heirs[cheap], cheap
+        # A cut's halves may lie in cells that its rows would not think of.
+        bereft = (stand_in != np.arange(k))[labels]
+        np.copyto(labels, twins[labels], where=sides == 1)
+        labels[bereft] = stand_in[rivals[bereft]]
         return stand_in
 
 
-def _capped(masses: Doubles, k: int) -> Doubles:
-    """Cap the masses so that none is over 1/k of their sum: a far row needs only one centre."""
-    if not masses.max() * k >= masses.sum():
-        return masses
-    ascending = np.sort(masses)
-    caps = ascending.cumsum()[-k:] / np.arange(1, k + 1)  # as the k-1, k-2, ... largest are capped
-    cap = caps.min()
-    capped: Array = np.minimum(masses, cap) if cap > 0 else (masses > 0) + 1 / len(masses)
-    return capped
+def _is_skewed(costs: Doubles, k: int) -> bool:
+    """Whether k rows hold most of the cost. Draws would give them too few centres, or too many."""
+    return bool(np.sort(np.partition(costs, -k)[-k:]).sum() >= costs.sum() / 2)

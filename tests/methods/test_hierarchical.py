@@ -185,3 +185,13 @@ def test_mini_batches_and_refining_use_the_lists(X):
     flat = kmeans(X, K, random_state=0).inertia
     assert MiniBatchKMeans(K, random_state=0).fit(X).inertia_ < 1.02 * flat
     assert kmeans(X, K, random_state=0, refine=True).inertia < fit(X).inertia
+
+
+@pytest.mark.parametrize("shape", ["groups apart", "heavy tails", "copies"])
+def test_uneven_rows_get_their_share_of_centres(rng, shape):
+    X = blobs(rng, 12_000, 32, K - 10, spread=20)
+    if shape != "groups apart":
+        X = rng.lognormal(0, 3, (12_000, 6))
+    if shape == "copies":
+        X = X[rng.zipf(1.1, len(X)) % len(X)]
+    assert fit(X).inertia < 1.05 * kmeans(X, K, random_state=0).inertia
