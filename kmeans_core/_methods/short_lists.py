@@ -62,8 +62,6 @@ class Rounds:
             centers = tree_centers(data, self._k, self._prepared.team)
         elif centers is None:
             centers = self._draw_centers(probes[:, 0], costs)
-        if not (usable := data.metric.is_center(centers)).all():
-            centers[~usable] = data.as_centers(np.zeros(1, np.intp))
         self.centers: Doubles = read_data(centers, self._options).rows.dense()
         typical = math.sqrt(np.median(costs[:: max(1, data.n // 1000), -1]))
         self._lists = kernels.ShortLists(
@@ -90,8 +88,8 @@ class Rounds:
         evenness = float(np.median(near / np.where(far > 0, far, 1)))
         centers = data.rows.take(rows).dense()
         cells = self._cells[cell_of[rows]]
-        centers += 0.75 * evenness * evenness * (cells - centers)
-        return centers
+        nearer: Doubles = centers + 0.75 * evenness * evenness * (cells - centers)
+        return np.where(data.metric.is_center(nearer)[:, None], nearer, centers)
 
     def _cell_of_centers(self, *, move: bool) -> Labels:
         engine = LocalEngine(

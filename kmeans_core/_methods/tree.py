@@ -11,19 +11,20 @@ from .._data.types import Array
 
 
 def tree_centers(data: Data, k: int, team: kernels.Team, verbose: int = 0) -> Array:
-    """k centres; the last repeat the first if the rows run out. It makes no random draw."""
+    """k centres; the last are the first row if the rows run out. It draws nothing."""
     weights, labels = data.training_weights(), np.zeros(data.n, np.int32)
-    sums = kernels.Sums(data.rows, weights, 1, team)
+    sums = kernels.Sums(data.rows, weights, k, team)
     sums.follow(labels)
-    centers, sides = np.repeat(sums.mean(), k, axis=0), np.zeros(data.n, np.int32)
+    centers = np.repeat(data.rows.take(np.zeros(1, np.intp)).dense(), k, axis=0)
+    sums.write_means(centers)
     exact = kernels.ExactCosts(data.rows, 2, team)
-    halves, gains = np.empty((k, 2, data.d)), np.zeros(k)
+    sides, gains = np.zeros(data.n, np.int32), np.zeros(k)
     new, count = np.zeros(1, np.intp), 1
     for place in steps(range(1, k), "Seeding", verbose):
         if place < count:
             continue  # the bar counts centres, and a level makes many
         exact.set_centers(centers[:count], as_given=True)
-        halves[new], gains[new] = kernels.bisect(exact, labels, weights, new, sides)
+        gains[new] = kernels.bisect(exact, labels, weights, new, sides)[1]
         ranks = np.argsort(-gains[:count], kind="stable")
         # A cut far below the leaders waits, since their halves may gain more.
         cut = ranks[: max(1, (k - count + 1) // 2 if k - count > k // 16 else k - count)]
@@ -33,6 +34,8 @@ def tree_centers(data: Data, k: int, team: kernels.Team, verbose: int = 0) -> Ar
         twins = np.arange(count)
         twins[cut] = np.arange(count, count + len(cut))
         np.copyto(labels, twins[labels], "unsafe", where=sides == 1)
-        centers[cut], centers[twins[cut]] = halves[cut, 0], halves[cut, 1]
+        # Exact means: beside a fill value, the halves that a cut reports have lost the other rows.
+        sums.follow(labels)
+        sums.write_means(centers)
         new, count = np.concatenate((cut, twins[cut])), count + len(cut)
     return centers.astype(data.dtype)
