@@ -241,24 +241,41 @@ cdef class Bounds(Search):
     cdef inline void store_bounds(self, Block* b, int g, const vf* bounds) noexcept nogil:
         store_lanes(b.tile, b.lower + g * TILE, bounds, self.groups)
 
-    cdef void meet_own_group(self, Block* b) noexcept nogil:
-        """The winner there is usually the label, and its distance is a tight upper bound."""
-        cdef Tile* t = b.tile
-        cdef vf others[VECTORS]
-        cdef vf nearest[VECTORS]
-        cdef const int* centers
-        cdef int a, r, g, v, done = 0
+    cdef inline void sort_by_home(self, Block b) noexcept nogil:
+        """List the active rows as visitors, group by group, and set where each group ends."""
+        cdef const int* group_of = self.group_of
+        cdef int a, g, v, count = 0
+        cdef uint32_t lanes
+        memset(b.home, 255, 4 * round_up(b.count, LANES))
+        for a in range(b.actives):
+            b.home[b.active[a]] = group_of[b.labels[b.active[a]]]
+        # With few groups, each step of a counting sort would wait for the last one's count.
+        if self.groups * pieces(b.count, LANES) <= 2 * b.actives:
+            for g in range(self.groups):
+                for v in range(pieces(b.count, LANES)):
+                    lanes = ~differs((<vi*>b.home)[v], vi_all(g)) & used_lanes(LANES)
+                    list_lanes(b.visitors + count, v * LANES, lanes)
+                    count += count_bits(lanes)
+                b.ends[g] = count
+            return
         memset(b.ends, 0, 4 * (self.groups + 1))
         for a in range(b.actives):
-            r = b.active[a]
-            b.home[r] = g = self.group_of[b.labels[r]]
-            b.ends[g + 1] += 1
+            b.ends[b.home[b.active[a]] + 1] += 1
         for g in range(self.groups):
             b.ends[g + 1] += b.ends[g]
         for a in range(b.actives):
             g = b.home[b.active[a]]
             b.visitors[b.ends[g]] = b.active[a]
             b.ends[g] += 1
+
+    cdef void meet_own_group(self, Block* b) noexcept nogil:
+        """The winner there is usually the label, and its distance is a tight upper bound."""
+        cdef Tile* t = b.tile
+        cdef vf others[VECTORS]
+        cdef vf nearest[VECTORS]
+        cdef const int* centers
+        cdef int g, v, done = 0
+        self.sort_by_home(b[0])
         for g in range(self.groups):
             centers = self.members + self.starts[g]
             while done < b.ends[g]:
