@@ -5,9 +5,14 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from importlib.util import find_spec
+from threading import Event
 
 from .backend import PACKAGE_FOLDER
+
+# Ctrl-C reaches only the main thread. On another, this ends a fit between two of its steps.
+CANCELLED: ContextVar[Event | None] = ContextVar("cancelled", default=None)
 
 
 def warn(message: str, category: type[Warning] | None = None) -> None:
@@ -22,7 +27,8 @@ def warn(message: str, category: type[Warning] | None = None) -> None:
 def steps(rounds: range, name: str, verbose: int) -> Iterable[int]:
     """The rounds themselves, reported as they pass if `verbose`: by tqdm, or in plain lines."""
     if not verbose:
-        return rounds
+        cancelled = CANCELLED.get()
+        return rounds if cancelled is None else _until(cancelled, rounds)
     rounds = rounds[: sys.maxsize]  # a longer range has no len()
     if find_spec("tqdm") is None:
         return _with_lines(rounds, name)
@@ -30,6 +36,13 @@ def steps(rounds: range, name: str, verbose: int) -> Iterable[int]:
 
     bar: Iterable[int] = tqdm(rounds, desc=name, leave=None)
     return bar
+
+
+def _until(cancelled: Event, rounds: range) -> Iterator[int]:
+    for step in rounds:
+        if cancelled.is_set():
+            raise KeyboardInterrupt
+        yield step
 
 
 def _with_lines(rounds: range, name: str) -> Iterator[int]:

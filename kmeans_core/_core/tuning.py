@@ -75,7 +75,7 @@ class Tuning:
 
     # Many problems
     spread_from_work: float = 1e6  # rows x columns x centres of one, to get a thread to itself,
-    spread_up_to_work: float = 2e9  # up to where Ctrl-C would wait too long for it
+    spread_up_to_work: float = 2e9  # up to where threads share one fit just as well
     values_to_level_at_once: int = 2**17  # by each thread, in problems of one column
 
     # Sparse rows

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
+from threading import Event
 from typing import Any
 
 import numpy as np
 
 from .._core.backend import kernels, thread_count
 from .._core.data import Data, read_data
-from .._core.reporting import steps
+from .._core.reporting import CANCELLED, steps
 from .._core.results import Clustering, Clusterings
 from .._core.tuning import TUNING
 from .._data.arrays import as_array, is_dask, is_ready, is_sparse
@@ -133,19 +134,26 @@ def _fit_all(tables: list[Data], k: int, each: list[Options], options: Options) 
         for i, data in enumerate(tables):
             if not is_seed(seed) and (calls := _count_draws(data, k, options)):
                 turns[i] = Turn(random, next(reversed(turns.values()), None), calls)
-        pool = ThreadPoolExecutor(threads)
+        cancelled = Event()
+        pool = ThreadPoolExecutor(threads, initializer=CANCELLED.set, initargs=(cancelled,))
         kernels.begin_handovers()
         try:
             futures = [pool.submit(fit_in_turn, i, turns.get(i)) for i in range(len(tables))]
-            if not options.verbose:  # one wake-up, where each would take the GIL from the fits
-                wait(futures, return_when=FIRST_EXCEPTION)
-            return [futures[i].result() for i in progress]
+            return [_result(futures[i], futures[-1]) for i in progress]
         finally:
             kernels.end_handovers()
+            cancelled.set()
             pool.shutdown(wait=False, cancel_futures=True)
             for turn in turns.values():  # or one might wait for another that was cancelled
                 turn.cancel()
             pool.shutdown()
+
+
+def _result(future: Future[Clustering], last: Future[Clustering]) -> Clustering:
+    """Waking for every fit would take the GIL from the others; never waking would miss Ctrl-C."""
+    while not future.done():
+        wait((future, last), timeout=0.05)
+    return future.result()
 
 
 def _repays_spreading(tables: list[Data], k: int, options: Options, threads: int) -> bool:

@@ -1,5 +1,6 @@
 """kmeans_many gives the bits of a loop of kmeans."""
 
+import signal
 import threading
 import tracemalloc
 from dataclasses import replace
@@ -150,6 +151,21 @@ def test_errors_name_the_first_bad_problem(rng, d, options):
     problems[20] *= 1e200
     with pytest.raises(ValueError, match="Problem 20: The values are too large"):
         kmeans_many(problems, 3, n_threads=2, **options)
+    assert threading.active_count() == threads
+
+
+@pytest.mark.parametrize("random_state", [0, None])
+def test_ctrl_c_ends_the_fits_on_the_other_threads(rng, random_state):
+    problems, threads = rng.normal(size=(6, 500, 4)), threading.active_count()
+    timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            kmeans_many(problems, 9, n_init=10**9, n_threads=2, random_state=random_state)
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, previous)
     assert threading.active_count() == threads
 
 

@@ -10,6 +10,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from itertools import permutations
 
@@ -253,6 +254,14 @@ LONG_CALLS = {
     "refine": lambda: long_fit(3000, 20, 100, refine=10_000),
     "size limits": lambda: long_fit(200_000, 2, 4000, balanced=True, tol=0),
     "transform": long_transform,
+    "codebook": lambda: partial(
+        kmeans_core.Codebook(rows(40_000, 300), metric="manhattan").assign,
+        rows(100_000, 300),
+        n_threads=2,
+    ),
+    "levels": lambda: partial(
+        kmeans_core.kmeans_many, rows(200_000, 500)[:, :, None], 16, refine=True, n_threads=2
+    ),
 }
 
 
