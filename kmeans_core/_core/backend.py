@@ -32,7 +32,7 @@ else:
     kernels = import_module(f".._kernels_{INSTRUCTION_SET}", __package__)
 kernels.tune(vars(TUNING))
 
-__all__ = ["PACKAGE_FOLDER", "build_info", "kernels", "thread_count"]
+__all__ = ["PACKAGE_FOLDER", "build_info", "kernels", "thread_count", "unpin_thread"]
 
 if _machine.openmp_runtime() == "libomp":
     # Wheels each carry a copy of libomp, and by default the second to start ends the process.
@@ -83,6 +83,12 @@ def _usable_cpus() -> int:
     # Under OMP_PROC_BIND or the like, the runtime has pinned this thread to one of its places.
     # Its team gets them all. Those from GOMP_CPU_AFFINITY may exceed the process's affinity.
     return min(len(cpus.union(*places)), int(_machine.openmp_cpus()))
+
+
+def unpin_thread() -> None:
+    """A new thread inherits the one place that OpenMP has pinned its parent to. Give it all."""
+    if hasattr(os, "sched_getaffinity") and os.sched_getaffinity(0) in (places := _openmp_places()):
+        os.sched_setaffinity(0, set[int]().union(*places))
 
 
 def thread_count(n_threads: int | None = None) -> int:

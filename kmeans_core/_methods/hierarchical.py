@@ -9,7 +9,7 @@ import numpy as np
 from .._core.data import Data
 from .._core.lloyd import Watcher
 from .._core.reporting import steps
-from .._core.results import Clustering, StopReason
+from .._core.results import Clustering
 from .._data.draws import Random
 from .._data.options import Options
 from .._data.types import Array

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.backend import kernels, thread_count
+from .._core.backend import kernels, thread_count, unpin_thread
 from .._core.data import Data, read_data
 from .._core.reporting import CANCELLED, steps
 from .._core.results import Clustering, Clusterings
@@ -135,7 +135,7 @@ def _fit_all(tables: list[Data], k: int, each: list[Options], options: Options) 
             if not is_seed(seed) and (calls := _count_draws(data, k, options)):
                 turns[i] = Turn(random, next(reversed(turns.values()), None), calls)
         cancelled = Event()
-        pool = ThreadPoolExecutor(threads, initializer=CANCELLED.set, initargs=(cancelled,))
+        pool = ThreadPoolExecutor(threads, initializer=_start_thread, initargs=(cancelled,))
         kernels.begin_handovers()
         try:
             futures = [pool.submit(fit_in_turn, i, turns.get(i)) for i in range(len(tables))]
@@ -147,6 +147,11 @@ def _fit_all(tables: list[Data], k: int, each: list[Options], options: Options) 
             for turn in turns.values():  # or one might wait for another that was cancelled
                 turn.cancel()
             pool.shutdown()
+
+
+def _start_thread(cancelled: Event) -> None:
+    unpin_thread()
+    CANCELLED.set(cancelled)
 
 
 def _result(future: Future[Clustering], last: Future[Clustering]) -> Clustering:

@@ -1,6 +1,9 @@
 """kmeans_many gives the bits of a loop of kmeans."""
 
+import os
 import signal
+import subprocess
+import sys
 import threading
 import tracemalloc
 from dataclasses import replace
@@ -127,6 +130,25 @@ def test_slices_are_read_in_place_on_several_threads(rng):
     assert len(threads) == 2
     assert (found.centers.shape, found.labels.shape) == ((4, 8, 64), (4, 4000))
     assert_as_a_loop(slices, 8, max_iter=3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sched_getaffinity")
+def test_its_threads_leave_the_core_that_openmp_pins_the_caller_to():
+    code = """
+import os
+allowed = os.sched_getaffinity(0)
+import numpy as np, kmeans_core
+from kmeans_core._methods import many
+if not kmeans_core.info()["openmp"]:
+    raise SystemExit
+def fit(*arguments, real=many.fit):
+    assert os.sched_getaffinity(0) == allowed
+    return real(*arguments)
+many.fit = fit
+kmeans_core.kmeans_many(np.random.default_rng(0).random((4, 5000, 8)), 16, n_threads=2)
+"""
+    environment = os.environ | {"OMP_PROC_BIND": "true"}
+    subprocess.run([sys.executable, "-P", "-c", code], env=environment, check=True)
 
 
 def test_one_column_problems_take_little_more_than_their_results(rng):
