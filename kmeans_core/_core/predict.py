@@ -45,7 +45,7 @@ def nearest(
 
 def nearest_shape(n_nearest: int | None, k: int) -> tuple[int, ...]:
     """The shape of one row's labels."""
-    return () if n_nearest is None else (integer(1, k).check("n_nearest", n_nearest),)
+    return () if n_nearest is None else (int(integer(1, k).check("n_nearest", n_nearest)),)
 
 
 def nearest_few(

@@ -91,11 +91,22 @@ def _split(data: Data, options: Options, random: Random, team: kernels.Team) -> 
             if costs.max() > data.metric.rounding_cost(data.dtype):
                 centers[1] = data.rows.take(costs.argmax(0, keepdims=True)).dense()[0]
                 found = kernels.two_means(data.rows, data.weights, centers, *limits, team)
+            elif _differ(data):
+                raise kernels.VanishingError
         # A lead of under a millionth is rounding, where two starts have found the same split.
         if best is None or sum(found[2]) < sum(best[2]) * (1 - 1e-6):
             best = found
     assert best is not None
     return best
+
+
+def _differ(data: Data) -> bool:
+    """For rows that cost nothing at their centre: whether that is only because squares vanish."""
+    if data.metric.unit_rows or data.source.dtype != np.float64:
+        return False
+    rows = data.for_caller()
+    spans = rows.max(axis=0) - rows.min(axis=0)
+    return bool(spans.max() > 0)
 
 
 def _start(data: Data, options: Options, random: Random) -> Doubles:

@@ -25,11 +25,11 @@ class FinalPass:
         if self._weights is not None:
             self.costs[self._weights == 0] = 0
 
-    def ruled_by_rare_rows(self) -> bool:
-        """Whether rows at over 100 times the mean cost hold most of it."""
-        far = np.flatnonzero(self.costs > 100 * (self.inertia / self.counts.sum()))
+    def ruled_by_rare_rows(self, times: float, share: float) -> bool:
+        """Whether rows at over so many times the mean cost hold this share of it."""
+        far = np.flatnonzero(self.costs > times * (self.inertia / self.counts.sum()))
         costs = self.costs[far] if self._weights is None else self.costs[far] * self._weights[far]
-        return bool(costs.sum() > self.inertia / 2)
+        return bool(costs.sum() > share * self.inertia)
 
     def rare_rows(self, size: int) -> Indices:
         """The rows that a sample of this size would miss: the costliest, and small clusters."""

@@ -74,6 +74,10 @@ def _start(
     return min(seedings, key=lambda centers: label_rows(judge, centers, options).inertia())
 
 
+def _for_rounds(options: Options) -> Options:
+    return Options(metric=options.metric, n_threads=options.n_threads, verbose=options.verbose)
+
+
 def _start_of_many(
     data: Data, k: int, options: Options, batching: Batching, random: Random
 ) -> tuple[Array, Doubles] | None:
@@ -87,8 +91,7 @@ def _start_of_many(
     sample = _sample(data, size, random)
     if not suits_short_lists(sample, k):
         return None
-    brief = Options(metric=options.metric, n_threads=options.n_threads, verbose=options.verbose)
-    found = descend(sample, k, None, brief, random)
+    found = descend(sample, k, None, _for_rounds(options), random)
     return found.centers, np.bincount(found.labels, minlength=k).astype(np.float64)
 
 
@@ -219,7 +222,9 @@ def _fit(
     epochs = -(-training.n_steps * size // sample.n)
     final = FinalPass(data, training.centers, options)
     if training.stop_reason != "callback":
-        if not whole and final.ruled_by_rare_rows():
+        # Many centres can spare some for a tail, so a lighter one is worth a second look.
+        rarity = (10, 0.04) if seen.sum() > k else (100, 0.5)
+        if not whole and final.ruled_by_rare_rows(*rarity):
             final = _include_rare_rows(data, final, options, random)
         if options.refine:
             final = FinalPass(data, _refined(data, final.centers, options, random), options)
@@ -252,9 +257,14 @@ def _include_rare_rows(data: Data, final: FinalPass, options: Options, random: R
     few = data.take(np.concatenate([rare, drawn]))
     few.weights = np.concatenate([rare_weights, np.full(len(drawn), running[-1] / size)])
     del running, weights
-    engine = LocalEngine(few, k, options)
-    start = _seed(engine, k, options, random)
-    after = FinalPass(data, lloyd(engine, start, _full_iterations(options)).centers, options)
+    if suits_short_lists(few, k):
+        centers = descend(few, k, final.centers, _for_rounds(options), random).centers
+    else:
+        engine = LocalEngine(few, k, options)
+        centers = lloyd(
+            engine, _seed(engine, k, options, random), _full_iterations(options)
+        ).centers
+    after = FinalPass(data, centers, options)
     return after if after.inertia < final.inertia else final
 
 

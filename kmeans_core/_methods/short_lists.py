@@ -56,13 +56,17 @@ class Rounds:
         probes, costs = np.empty((data.n, _PROBES), np.int32), np.empty((data.n, _PROBES))
         search = kernels.NearestFew(self._prepared.screen, self._exact, _PROBES, probes, costs)
         search.label(self._cells)
-        if centers is None and _is_skewed(
-            costs[:, 0] * (1 if data.weights is None else data.weights), self._k
-        ):
-            centers = tree_centers(data, self._k, self._prepared.team)
-        elif centers is None:
-            centers = self._draw_centers(probes[:, 0], costs)
+        own = costs[:, 0] * (1 if data.weights is None else data.weights)
+        given = centers is not None
+        if centers is None:
+            skewed = _is_skewed(own, self._k)
+            centers = (
+                tree_centers(data, self._k, self._prepared.team)
+                if skewed
+                else self._draw_centers(probes[:, 0], costs)
+            )
         self.centers: Doubles = read_data(centers, self._options).rows.dense()
+        del own
         typical = math.sqrt(np.median(costs[:: max(1, data.n // 1000), -1]))
         self._lists = kernels.ShortLists(
             self._prepared.screen, self._exact, data.weights, _LIST, typical
@@ -70,6 +74,12 @@ class Rounds:
         self._sums = kernels.Sums(data.rows, data.weights, self._k, self._prepared.team)
         keys = probes[:, 0] * count + probes[:, 1]
         self._renew(self._cell_of_centers(move=False), probes, keys, count * count)
+        # Rounds put only so many idle centres to use, and a poor start may have far more.
+        idle = np.bincount(self.labels, minlength=self._k) == 0
+        if given and np.count_nonzero(idle) > _MOST_MOVED * self._k:
+            drawn = self._draw_centers(probes[:, 0], costs)[idle]
+            self.centers[idle] = read_data(drawn, self._options).rows.dense()
+            self._renew(self._cell_of_centers(move=False), probes, keys, count * count)
 
     def _draw_centers(self, cell_of: Labels, costs: Doubles) -> Doubles:
         data, k = self._data, self._k
@@ -150,8 +160,9 @@ class Rounds:
         """Relabel their rows too. Returns, for each centre, itself or the heir to its place."""
         k, labels, weights = self._k, self.labels, self._data.weights
         own, rivals, rises = self._lists.runners_up()
-        masses = self._sums.masses[rivals]
-        rises *= masses / (masses + (1 if weights is None else weights))
+        weight = 1 if weights is None else weights
+        masses = np.maximum(self._sums.masses[rivals], weight)  # an empty rival is not free
+        rises *= masses / (masses + weight)
         rises -= own
         if weights is not None:
             own *= weights

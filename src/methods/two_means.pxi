@@ -36,6 +36,7 @@ cdef class TwoMeans:
     cdef Arena memory
     cdef Team team
     cdef Rows rows
+    cdef ExactCosts to_origin    # for sparse rows, whose |x - o| would cancel
     cdef const double* weights
     cdef object sides
     cdef uint8_t* side_of
@@ -45,7 +46,7 @@ cdef class TwoMeans:
     cdef double* axis
     cdef double* halves     # [the totals, then each block's changes][side]
     cdef double* scratch
-    cdef double offset, axis_path, offset_path, cycles
+    cdef double offset, axis_path, offset_path, origin_along, cycles
     cdef Py_ssize_t d, width, blocks
     cdef bint fresh
 
@@ -64,8 +65,12 @@ cdef class TwoMeans:
         self.axis, self.halves = self.origin + self.width, self.origin + 2 * self.width
         self.scratch = <double*>self.memory.allocate(
             "scratch", 8 * team.threads * scratch_size(self.d))
-        if not rows.sparse:
-            find_origin(&rows.table, max(min(n, 8), n // 64), self.origin, self.scratch)
+        find_origin(&rows.table, min(n, 8) if rows.sparse else max(min(n, 8), n // 64),
+                    self.origin, self.scratch)
+        if rows.sparse:
+            self.to_origin = ExactCosts(rows, 2, team)
+            self.to_origin.set_table(strided_table(
+                <char*>self.origin, FLOAT64, 8, 1, self.d, 8 * self.width, 8), False)
         self.cycles = n * (20.0 + rows.stored_per_row)
 
     cdef inline Half* half(self, Py_ssize_t place, int side) noexcept nogil:
@@ -95,11 +100,13 @@ cdef class TwoMeans:
         """Returns whether a row has moved."""
         cdef double step, near, far, turn = 0, offset = 0
         cdef Py_ssize_t column, block, values = 2 * (self.width + CHUNK)
+        self.origin_along = 0
         for column in range(self.d):
             near = centers[column] - self.origin[column]
             far = centers[self.d + column] - self.origin[column]
             step, self.axis[column] = (far - near) - self.axis[column], far - near
             turn += step * step
+            self.origin_along += self.origin[column] * self.axis[column]
             offset += (near - far) * (near + far) / 2
         self.axis_path += sqrt(turn * min(1, max(4.0 / self.d, 0.01)))
         self.offset_path += fabs(offset - self.offset)
@@ -162,8 +169,8 @@ cdef class TwoMeans:
                 i = doubtful[at]
                 if at + ahead < count:
                     prefetch_row(&table, doubtful[at + ahead])
-                f = self.offset + (self.project(&table, i, True, scratch) if fresh
-                                   else self.project(&table, i, False, scratch))
+                f = self.offset + (self.project(&table, i, True, scratch, thread) if fresh
+                                   else self.project(&table, i, False, scratch, thread))
                 marks[i] = fabs(f) + radii[i] * axis_path + offset_path
                 if fresh or self.side_of[i] != (f > 0):
                     self.side_of[i] = f > 0
@@ -171,16 +178,19 @@ cdef class TwoMeans:
                     if not fresh:
                         self.add(&table, i, 1 + block, not f > 0, -1, scratch)
             first += SPLIT_BLOCK
+        for at in range(2 if table.starts else 0):
+            for i in range(self.d):
+                self.sums(1 + block, at)[i] -= self.half(1 + block, at).weight * self.origin[i]
 
     cdef inline double project(self, const Table* table, Py_ssize_t i, bint fresh,
-                               double* scratch) noexcept nogil:
+                               double* scratch, int thread) noexcept nogil:
         """(x - o).axis. The first time, it also sets the radius."""
         cdef vd along[PARTS]
         cdef vd squares[PARTS]
         cdef vd offsets
         cdef const double* origin = self.origin
         cdef const double* axis = self.axis
-        cdef double value, total = 0, square = 0
+        cdef double total = 0
         cdef Py_ssize_t s, at
         cdef SparseRow sparse
         cdef Row row
@@ -188,10 +198,10 @@ cdef class TwoMeans:
         if table.starts:
             sparse = fetch_sparse(table, i)
             for s in range(sparse.count):
-                value = sparse_value(table, sparse, s)
-                total, square = total + value * self.axis[sparse.columns[s]], square + value * value
-            self.radii[i] = sqrt(square)
-            return total
+                total += sparse_value(table, sparse, s) * self.axis[sparse.columns[s]]
+            if fresh:
+                self.radii[i] = sqrt(self.to_origin.cost(i, 0, thread))
+            return total - self.origin_along
         row = fetch(table, i, scratch)
         clear_chunk(along)
         clear_chunk(squares)

@@ -5,6 +5,8 @@
 cdef class DenseScreen(Screen):
     cdef readonly Precision precision
     cdef Precision finest   # that it may move to
+    cdef double share_before    # of close calls, while float64 is on trial
+    cdef int wait, failures
     cdef bint wide          # rows are coded one at a time
     cdef Py_ssize_t d, room, scratch_bytes, staged_width
     cdef double* origin
@@ -53,7 +55,8 @@ cdef class DenseScreen(Screen):
     cdef double cycles_at(self, Precision precision) noexcept:
         cdef double per_word = 8 if self.errors.metric == MINKOWSKI else 0.5
         if precision == DOUBLE_CODES:
-            return (self.d + 3.0) / DLANES
+            # Its rows are staged anew in every pass.
+            return (self.d + 3.0) / DLANES + 2.0 * self.d / (self.exact.k if self.exact else 1)
         if precision == FLOAT_CODES or not HAS_BYTE_DOT:
             per_word *= 1.6
         return (pieces(self.d, 4 >> precision) * per_word + 3) / LANES
@@ -82,7 +85,7 @@ cdef class DenseScreen(Screen):
         return 0
 
     cdef bint can_adapt(self) noexcept:
-        return self.precision < self.finest
+        return self.precision < self.finest or self.share_before > 0
 
     cdef bint adapt(self, double repeats=8, double share=1) except -1:
         cdef double pairs = 0, references = 0
@@ -95,14 +98,30 @@ cdef class DenseScreen(Screen):
             self.tiles[thread].pairs = self.tiles[thread].references = 0
         self.counted_pairs += pairs
         self.counted_references += references
+        if self.share_before:
+            return pairs and self.end_trial(references / pairs)
+        if self.wait:
+            self.wait -= 1
+            return False
         cdef Precision finer = <Precision>(<int>self.precision + 1)
         cdef double gain = (references * self.reference_cycles()
                             - 1.5 * share * pairs * (self.cycles_at(finer) - self.pair_cycles))
         # Finer codes take longer to write, and those that are kept must be made anew.
         if gain * repeats <= (2 if self.layout else 0.1) * self.rows.n * (self.d + 10):
             return False
+        self.share_before = references / pairs if finer == DOUBLE_CODES else 0
         self.use(finer)
         return True
+
+    cdef bint end_trial(self, double share) except -1:
+        """If float64 has not halved the close calls, they are ties, which no precision breaks.
+        Other centres may not tie, so it gets another trial after ever longer waits."""
+        cdef bint failed = 2 * share > self.share_before
+        self.share_before = 0
+        if failed:
+            self.wait, self.failures = (1 << min(2 * self.failures, 20)) - 1, self.failures + 1
+            self.use(FLOAT_CODES)
+        return failed
 
     def at_least(self, Precision precision):
         if self.precision < precision:

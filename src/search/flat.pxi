@@ -13,6 +13,7 @@ cdef class Search:
     cdef double passes, share    # expected: passes to come, and the share of keys in each
     cdef int* distinct           # the centres that equal no earlier one
     cdef int n_distinct
+    cdef double extra_cycles     # that a subclass spends on a row
     cdef Layout layout           # in which a sweep of all the rows keeps their codes
     cdef bint fresh    # nothing is known from an earlier pass
 
@@ -81,12 +82,13 @@ cdef class Search:
         return 0
 
     cdef double row_cycles(self) noexcept:
-        return 10 + self.exact.rows.stored_per_row / 4 + self.exact.k * self.screen.pair_cycles
+        return (10 + self.exact.rows.stored_per_row / 4 + self.exact.k * self.screen.pair_cycles
+                + self.extra_cycles)
 
     cdef int plan_blocks(self, Py_ssize_t most) except -1:
         # Sized for the worst case, where every pair is a close call.
         self.block = self.team.rows_per_task(
-            self.n, self.exact.k * self.screen.reference_cycles() / 4, most)
+            self.n, self.exact.k * self.screen.reference_cycles() / 4 + self.extra_cycles, most)
         return 0
 
     cdef int sweep(self, Py_ssize_t k) except -1:

@@ -24,6 +24,7 @@ ctypedef struct Podium:
     vf* buckets            # [bucket][VECTORS]
     Contender* waiting
     int n_waiting
+    uint32_t lanes         # the rows that have a nearest
     char padding[128]
 
 
@@ -70,8 +71,16 @@ cdef class Ranker:
         cdef Podium* p = &self.podiums[t.thread]
         cdef const Errors* e = &self.screen.errors
         cdef int v, place, size, first = 0, bucket = 0
+        cdef uint32_t zeros
         cdef int buckets = min(BUCKETS_PER_PLACE * self.m, count)
         memset(p.sizes, 0, sizeof(p.sizes))
+        p.lanes = used_lanes(t.count)
+        zeros = self.screen.zero_lanes(t, p.lanes) if self.screen.rows.unit else 0
+        p.lanes ^= zeros
+        while zeros:    # they tie with every centre
+            for place in range(self.m):
+                self.offer(t, lowest_bit(zeros), Neighbor(1, centers[place]))
+            zeros &= zeros - 1
         for v in range(buckets * VECTORS):
             p.buckets[v] = vf_all(INFINITY)
         while first < count:
@@ -99,7 +108,7 @@ cdef class Ranker:
         cdef int batch, f, lane
         for batch in range(pieces(count, PLACES)):
             for f in range(list_passing(t.keys, batch * PLACES, count, p.ceiling,
-                                        used_lanes(t.count), places, masks)):
+                                        p.lanes, places, masks)):
                 if p.n_waiting > self.room - TILE:
                     self.measure_waiting(t, p)
                 lanes = masks[f]
@@ -186,6 +195,7 @@ cdef class NearestFew(Search):
         self.ranker = Ranker(screen, m)
         Search.__init__(self, screen, exact, labels)
         self.costs_array, self.costs = costs, doubles_out(costs, self.n_labels(), True)
+        self.extra_cycles = m * (screen.reference_cycles() + 80 * sqrt(sqrt(m)))
         self.layout = BY_ROW    # for the short lists, which follow it
 
     cdef Py_ssize_t n_labels(self) noexcept:

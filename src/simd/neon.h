@@ -20,7 +20,8 @@ OP float largest_lane(vf v) { return vmaxnmvq_f32(v); }
 
 #ifdef __ARM_FEATURE_DOTPROD
 enum { HAS_BYTE_DOT = 1 };
-OP vi dot_bytes(vi sum, vi x, vi c) { return vdotq_s32(sum, (int8x16_t)x, (int8x16_t)c); }
+/* In assembly, because GCC copies and spills the accumulators around the intrinsic. */
+OP vi dot_bytes(vi sum, vi x, vi c) { __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(x), "w"(c)); return sum; }
 #else
 enum { HAS_BYTE_DOT = 0 };
 OP vi dot_bytes(vi sum, vi x, vi c) { (void)sum, (void)x, (void)c; __builtin_trap(); }

@@ -82,3 +82,14 @@ def test_saving_and_refusals(rng, tmp_path):
     for name, value in {"init": X[:2], "metric": "manhattan", "algorithm": "hierarchical"}.items():
         with pytest.raises(ValueError, match=name):
             BisectingKMeans(2, **{name: value}).fit(X)
+
+
+def test_sparse_timestamps_and_vanishing_squares(rng):
+    X = blobs(rng, 3000, 8, 20, spread=6)
+    X[:, 0] += 1e9
+    dense, sparse = (
+        BisectingKMeans(20, random_state=0).fit(A) for A in (X, scipy.sparse.csr_array(X))
+    )
+    assert_allclose(sparse.inertia_, dense.inertia_, rtol=0.01)
+    with pytest.raises(ValueError, match="too small"):
+        BisectingKMeans(5).fit(rng.normal(size=(100, 32)) * 1e-170)

@@ -81,3 +81,17 @@ def test_one_float32_row_meets_few_centres_exactly(rng):
     centers, labels = rng.normal(size=(1000, 64)).astype(np.float32), np.empty(1, np.int32)
     row = kernels.Rows(rng.normal(size=(1, 64)).astype(np.float32))
     assert 0 < kernels.nearest_directly(row, kernels.Rows(centers), 2, labels, None) < 30
+
+
+def precision_after_a_fit(X, k):
+    options = Options(max_iter=3, n_threads=1)
+    engine = LocalEngine(read_data(X, options), k, options)
+    lloyd(engine, X[plusplus_rows(engine, k, np.random.RandomState(0))], options)
+    return engine._prepared.screen.precision
+
+
+def test_float64_is_for_groups_far_apart_and_not_for_ties(rng):
+    far = rng.normal(size=(N, 24)) + 1.7e9 * (np.arange(N) % 2)[:, None]
+    assert precision_after_a_fit(far, 200) == kernels.Precision.DOUBLE_CODES
+    ties = np.eye(100)[rng.integers(100, size=(3, N))].sum(0)
+    assert precision_after_a_fit(ties, 200) < kernels.Precision.DOUBLE_CODES

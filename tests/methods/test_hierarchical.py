@@ -195,3 +195,14 @@ def test_uneven_rows_get_their_share_of_centres(rng, shape):
     if shape == "copies":
         X = X[rng.zipf(1.1, len(X)) % len(X)]
     assert fit(X).inertia < 1.05 * kmeans(X, K, random_state=0).inertia
+
+
+def test_outliers_a_poor_start_and_a_tail_that_batches_miss(rng):
+    X = rng.normal(size=(30_000, 8))
+    flat = kmeans(X[:5000], K, random_state=0).inertia
+    assert fit(X[:5000], init=np.zeros((K, 8))).inertia < 1.03 * flat
+    tailed = np.exp(1.5 * X)
+    flat = kmeans(tailed, K, random_state=0).inertia
+    assert MiniBatchKMeans(K, random_state=0).fit(tailed).inertia_ < 1.08 * flat
+    X[:120] *= 1000
+    assert fit(X).inertia < 1.03 * kmeans(X, K, random_state=0).inertia
