@@ -175,6 +175,17 @@ def test_a_bad_cell_is_named_or_on_request_skipped(text, message):
         ("+1 3:1 11:1\n-1\n-1 5:1 7:1 \n", "LIBSVM"),
         ("# ranks\n2\tqid:1\t1:.5 # doc, 7\n1\tqid:1\t2:1e-3\n", "LIBSVM"),
         ("1,3 1:2 4:5\n2,4 2:7\n 3:1\n", "LIBSVM"),
+        ("1 10:11 20:15\n2 11:30 12:45\n1 13:22 14:50\n", "LIBSVM"),
+        ("0 1:nan 2:1.0\n1 1:-Inf 2:2\n", "LIBSVM"),
+        ("0 1:1:1.0\n1 1:2:0.5 2:7:1\n", "libffm"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 .5\n2 2 3\n", "MatrixMarket"),
+        ("[1,2,3]\n[4,5,6]\n", "JSON"),
+        ("[[1,2,3],[4,5,6]]", "JSON"),
+        ('{"a":1,"b":[2,3,4]}\n', "JSON"),
+        ("[\n  [\n    1,\n    2\n  ]\n]\n", "JSON"),
+        ("t,a,b\nx,1,2\n#1,3,4\n#2,5,6\nz,7,8\nw,9,9\n", "line 3 may be a comment or a row"),
+        ("a,b\n1,2\n####,4\n5,6\n", "line 3 may be a comment or a row"),
+        ("t,a,b\nx,1,2\n#y,3,\nz,7,8\n", "line 3 may be a comment or a row"),
         ("@relation r\n@attribute a real\n@data\n{0 1.5}\n", "sparse ARFF"),
         ("a;b;c\n1.5;2.5;3,5\n1.5;2.5;3,5\n", "line 2, column c: '3,5'"),
     ],
@@ -182,6 +193,34 @@ def test_a_bad_cell_is_named_or_on_request_skipped(text, message):
 def test_broken_files(text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "n start end\n1 10:11 20:15\n2 11:30 12:45\n",
+        "1 09:11:30\n2 11:30:15\n",
+        "2024-11-12 12:30:45,1\n2024-11-13 12:31:45,2\n",
+        "[note],[m],[unit]\na,1,[x]\nb,2,[y]\n",
+    ],
+)
+def test_times_and_brackets_in_a_table_are_text(text):
+    assert read(text).X.tolist() == [[1], [2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("a,b\n1,2\n,\n3,4\n\n5,6\n\n", r"line 3 is empty.*\(2 in all"),
+        ("a,b\n1,2\n3,4\n5,6\n,\n", r"line 5 is empty.*\(1 in all"),
+        ("a,b\n1,2\n#7,8\n3,4\n####,####\n5,6\n", r"line 3 is taken for a comment.*\(2 in all"),
+        ("#a,b\n\n1,2\n# 7,8\n3,4\n########\n5,6\n\n\n", None),
+    ],
+)
+def test_lines_that_others_count_as_rows_are_reported(text, note):
+    notes = read_text(text.encode(), Format()).notes
+    assert read(text).X.tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert [bool(re.match(note, each)) for each in notes] == [True] * bool(note)
 
 
 @pytest.mark.parametrize("separator", ",;\t ")

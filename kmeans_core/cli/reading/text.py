@@ -8,7 +8,7 @@ from functools import cache
 import polars as pl
 
 from .cells import Dialect, is_comment
-from .foreign import check_not_arff, check_not_libsvm
+from .foreign import check_is_table, check_not_arff
 from .layout import Layout, Record, as_records, find_layout, find_separator, number_columns
 from .lines import LINE, TEXT, Bytes, numbered_lines
 from .numbers import find_decimal, is_missing, is_number
@@ -30,9 +30,10 @@ def read_text(data: Bytes, format: Format) -> InputTable:
     notes = _check_joined_lines(rows, dialect, records) if format.multiline is None else []
     layout = find_layout(records, _comments(lines.head(_TOP_LINES), dialect), format)
     if format.comment is None:
-        _check_comments(lines.filter(LINE.ge(layout.first_line - 1)), rows, dialect, layout.width)
+        notes += _check_comments(lines, rows, dialect, layout, records)
 
-    rows = _table_rows(rows, dialect, layout, format.skip_footer or 0)
+    every_row, rows = rows, _table_rows(rows, dialect, layout, format.skip_footer or 0)
+    notes += _note_empty_rows(every_row, rows["line"], dialect, layout)
     cells = dialect.split(rows, layout.width)
     if format.skip is None:
         _check_count_line(layout, records[0], cells.height)
@@ -62,7 +63,7 @@ def _read_head(top: pl.DataFrame, format: Format) -> tuple[Dialect, list[Record]
     head = first_rows(replace(dialect, multiline=False))
     separator = format.separator
     if not separator and head.height:
-        check_not_libsvm(head)
+        check_is_table(head)
         separator = find_separator(head, records_by, format.decimal)
     if not separator or not records_by(separator):
         raise ValueError("the file has no rows")
@@ -94,6 +95,22 @@ def _table_rows(rows: pl.DataFrame, dialect: Dialect, layout: Layout, footer: in
     return rows.filter(LINE.is_between(first, filled["line"][-1]))
 
 
+def _note_empty_rows(
+    rows: pl.DataFrame, kept: pl.Series, dialect: Dialect, layout: Layout
+) -> list[str]:
+    """Other readers count them as rows, so that labels would not line up. Not so blank last lines."""
+    rows = rows.filter(LINE.ge(layout.first_line))
+    if layout.width == 1 or rows.height == len(kept):
+        return []
+    is_counted = LINE.lt(kept[-1]) | TEXT.str.contains("[,;|]")
+    empty = rows.filter(dialect.has_no_cells & is_counted)["line"]
+    return _passed_over(empty.to_list(), "is empty")
+
+
+def _passed_over(lines: list[int], why: str) -> list[str]:
+    return [f"line {line} {why}, and gets no label ({len(lines):,} in all)" for line in lines[:1]]
+
+
 def _check_joined_lines(rows: pl.DataFrame, dialect: Dialect, head: list[Record]) -> list[str]:
     """Two stray quotes make a valid cell of the rows between them: refuse that, or note it."""
     joined = rows.filter(TEXT.str.contains("\n", literal=True))
@@ -120,17 +137,28 @@ def _check_joined_lines(rows: pl.DataFrame, dialect: Dialect, head: list[Record]
     return [f"line {first} has a quoted cell over several lines (such rows: {len(joined):,})"]
 
 
-def _check_comments(lines: pl.DataFrame, rows: pl.DataFrame, dialect: Dialect, width: int) -> None:
-    """Refuse to drop a line such as `#ff0000,1,2` on a guess."""
-    tight = lines.filter(TEXT.str.contains(r"^#[^\s#]"))
+def _check_comments(
+    lines: pl.DataFrame, rows: pl.DataFrame, dialect: Dialect, layout: Layout, head: list[Record]
+) -> list[str]:
+    """Refuse to drop a line such as `#ff0000,1,2` on a guess, and note any other of full width."""
+    tight = lines.filter(TEXT.str.contains(r"^\s*#\S"))
     if tight.is_empty():
-        return
+        return []
     in_cells = rows.select(pl.int_ranges(LINE, LINE + TEXT.str.count_matches("\n") + 1))
+    # `#7,8` is a row that was switched off, but only among rows that start with a number too.
+    starts_with_number = 0 in number_columns([record for record in head if record.numbers] or head)
+    noted = []
     for record in _comments(tight.join(in_cells.explode("line"), "line", "anti"), dialect):
-        if len(record.cells) == width and 0 < record.numbers < width:
+        if not len(record.cells) <= layout.width <= record.span:
+            continue
+        is_switched_off = starts_with_number and record.numbers == layout.width
+        if record.numbers and not is_switched_off and record.line >= layout.first_line - 1:
             raise ValueError(
                 f"line {record.line} may be a comment or a row; pass --comment '#' or --comment ''"
             )
+        if record.numbers or record.line >= layout.first_line:
+            noted.append(record.line)
+    return _passed_over(noted, "is taken for a comment (see --comment)")
 
 
 def _check_count_line(layout: Layout, top: Record, n_rows: int) -> None:
