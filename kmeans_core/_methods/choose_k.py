@@ -39,8 +39,9 @@ class Choice:
 
     @property
     def runners_up(self) -> list[int]:
-        """The two next best k above 1; none if the choice is firm."""
-        others = [k for k in self.scores if k not in (1, self.k) and not self.firm]
+        """The two next best k above 1 that score above 0; none if the choice is firm."""
+        scores = {} if self.firm else self.scores
+        others = [k for k, score in scores.items() if k not in (1, self.k) and score > 0]
         return sorted(others, key=self.scores.__getitem__, reverse=True)[:2]
 
     def __repr__(self) -> str:
@@ -57,11 +58,16 @@ def choose(
     data = read_data(X, options, sample_weight)
     with data.explaining(), RandomDraws(options.random_state) as random:
         sample = _search_rows(data, min_k, max_k or 0, options, random)
-        engine = LocalEngine(sample, 64, options)
-        judge = CRITERIA[criterion](engine, options, random)
+        searching = options
+        if criterion == "elbow" and data.metric.p == math.inf:
+            # One row sets that objective, so it falls in steps, and each looks like an elbow.
+            searching = replace(options, metric="euclidean", p=None)
+            sample = replace(sample, metric=metric_of("euclidean", None))
+        engine = LocalEngine(sample, 64, searching)
+        judge = CRITERIA[criterion](engine, searching, random)
         least = max(min_k, judge.least_k)
         most = max_k or max(default_max_k(judge.n), least)
-        scan = Scan(engine, judge, options)
+        scan = Scan(engine, judge, searching)
         if max_k is None and criterion == "elbow":  # Very clear groups may have as few as two rows.
             scan.run(farthest := max(most, min(DEFAULT_MAX_K, judge.n // 2)))
             most = max([most, *(k for k, s in scan.strengths.items() if s > 1 and k <= farthest)])
@@ -99,7 +105,7 @@ def _search_rows(data: Data, min_k: int, max_k: int, options: Options, random: R
 
 def _scale(data: Data, engine: LocalEngine) -> float:
     """From the objective of the engine's rows to that of all."""
-    if data.metric.p == math.inf:
+    if engine.metric.p == math.inf:
         return 1
     weights = data.training_weights()
     return (data.n if weights is None else float(weights.sum())) / engine.total_weight

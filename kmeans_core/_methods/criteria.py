@@ -124,7 +124,8 @@ class ElbowOrSilhouette(Silhouette):
         """
         cost = self._try_other_starts(k) if k <= SMALL_K else self.elbow.costs[k]
         explained = max(0, 1 - cost / self.elbow.costs[1]) if cost else 1
-        return self.silhouette(k) * math.sqrt(math.sqrt(explained)) * min(1, 2 - k / SMALL_K)
+        silhouette = max(0.0, self.silhouette(k))  # or fading would raise a score
+        return silhouette * math.sqrt(math.sqrt(explained)) * min(1, 2 - k / SMALL_K)
 
     def _try_other_starts(self, k: int) -> float:
         """Without clear groups, growth often ends in a poor optimum. The elbow is not told of a

@@ -53,7 +53,8 @@ class Elbow:
         # Rows spread evenly on a line bend the most without having groups: their cost is k^-power.
         on_a_line = (1 - ((k - 1) / k) ** power) / (1 - (k / (k + 1)) ** power)
         bend = min(before / after * ((k - 1) / k) ** power / on_a_line, 1e100)
-        bend **= 2 / power  # in the units of squares, for every metric
+        # In the units of squares. Lower powers are not raised to them: that would inflate chance.
+        bend **= min(2 / power, 1)
         # The logarithm of the room that all the rows take up, over that of the k clusters.
         vacancy = (self._slope(1, k) * self._d - 1) * math.log(k)
         if bend < _LATTICE and vacancy < 0.1 + 2 / math.sqrt(self._n):

@@ -17,6 +17,11 @@ from .._data.types import Array, Doubles, Labels
 def read_labels(labels: Any, n: int) -> tuple[Array, Labels]:
     """The distinct labels in order, and each row's place among them."""
     given = as_array(labels, "labels")
+    if not given.ndim:
+        raise ValueError(
+            f"Expected a label for each row, such as a Clustering's .labels, but got one "
+            f"{type(labels).__name__}."
+        )
     if given.shape not in ((n,), (n, 1)):
         raise ValueError(f"labels has shape {given.shape}, but X has {n} rows.")
     given = given.ravel()

@@ -161,6 +161,8 @@ def _about_choice(choice: Choice) -> str:
         chose += f", by the {choice.criterion} criterion"
     if choice.firm:
         return f"{chose}: the groups stand out clearly"
+    if len(choice.scores) == 1:
+        return f"Chose k = {choice.k}, the only k in the range (-k sets another)"
     verdict = "the evidence is weak" if choice.k > 1 else "the rows show no sign of groups"
     rivals = " and ".join(map(str, choice.runners_up))
     return f"{chose}: {verdict}{f'; next best: {rivals}' * bool(rivals)} (-k sets another)"

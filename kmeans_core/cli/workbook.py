@@ -8,6 +8,7 @@ from typing import IO, Any
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_575, 16_384, 32_767
 _MOST_DIGITS = 15  # that a spreadsheet keeps of a whole number
+_FIRST_YEAR = 1900  # of a spreadsheet's calendar
 _DATE_STYLES = {
     datetime: "yyyy-mm-dd hh:mm:ss",
     date: "yyyy-mm-dd",
@@ -46,7 +47,7 @@ def _write_column(sheet: Any, place: int, cells: Iterable[Any], styles: dict[Any
             sheet.write_boolean(row, place, cell)
         elif isinstance(cell, int) and abs(cell) < 10**_MOST_DIGITS:
             sheet.write_number(row, place, cell)
-        elif type(cell) in styles:
+        elif type(cell) in styles and getattr(cell, "year", _FIRST_YEAR) >= _FIRST_YEAR:
             sheet.write_datetime(row, place, cell, styles[type(cell)])
         elif len(text := str(cell)) <= _LONGEST_TEXT:
             sheet.write_string(row, place, text)

@@ -31,7 +31,8 @@ def colours_of(places: Floats) -> Floats:
     """A colour for each centre. Once all are in use, each takes the one farthest from it."""
     palette = colours_in_turn(20)
     chosen = np.arange(len(places)) % len(palette)
-    spread = places / (np.ptp(places, axis=0) + np.finfo(float).tiny)
+    spans = np.ptp(places, axis=0)
+    spread = places / np.where(spans > 0, spans, 1)
     for centre in range(len(palette), min(len(places), 2000)):
         nearest = np.full(len(palette), np.inf)
         np.minimum.at(nearest, chosen[:centre], np.square(spread[:centre] - spread[centre]).sum(1))

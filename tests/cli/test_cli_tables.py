@@ -248,3 +248,14 @@ def test_numbers_that_a_sheet_stores_as_text(output):
     assert output("fit in.xlsx -k 1 --json")["centers"] == [[2, 2]]
     save_sheet([["a", "b"], [1, "1,500"], [3, "2,500"]])
     fails(output, "fit in.xlsx -k 1", "may be for decimals or for thousands")
+
+
+def test_a_range_of_one_k_claims_nothing_about_groups(output, X):
+    assert "k = 1, the only k in the range" in output("fit x.csv --max-k 1")
+
+
+def test_a_date_before_a_sheets_calendar_is_text(output):
+    pl.DataFrame({"born": [date(1850, 1, 1), date(1950, 1, 1)], "x": [1, 2]}).write_parquet("d")
+    output("fit d -k 2 --labels l.xlsx")
+    born = [row[0] for row in openpyxl.load_workbook("l.xlsx").active.values]
+    assert born == ["born", "1850-01-01", datetime(1950, 1, 1)]

@@ -228,3 +228,28 @@ def test_two_groups_that_bend_the_curve_little():
     assert choice.k == 2
     assert len(set(choice.clustering.labels[iris.target == 0])) == 1
     assert choose_k(iris.data[iris.target == 1]).k == 1
+
+
+@pytest.mark.parametrize("options", [{"metric": "manhattan"}, {"metric": "minkowski", "p": np.inf}])
+@pytest.mark.parametrize("seed", range(3))
+def test_uneven_steps_of_other_objectives_are_no_groups(options, seed):
+    rng = np.random.default_rng(seed)
+    skewed = choose_k(rng.lognormal(size=(300, 5)), **options)
+    assert skewed.k < 20
+    assert not skewed.firm
+    X = rng.normal(size=(300, 3)) + 20 * np.eye(4, 3)[np.arange(300) % 4]
+    choice = choose_k(X, **options)
+    assert (choice.k, choice.firm) == (4, True)
+
+
+def test_manhattan_does_not_count_outliers_as_groups(rng):
+    noise = rng.normal(size=(600, 3))
+    noise[:5] *= 60
+    assert choose_k(noise + 20 * np.eye(4, 3)[np.arange(600) % 4], metric="manhattan").k == 4
+
+
+def test_a_k_without_a_score_is_no_runner_up(rng):
+    X = rng.normal(size=(400, 100)) * rng.lognormal(sigma=0.5, size=(400, 1))
+    assert min(choose_k(X).scores.values()) == 0
+    choice = choose_k(X, min_k=20)
+    assert (choice.k, choice.runners_up) == (20, [])

@@ -112,6 +112,8 @@ def test_given_centres_keep_their_numbers_and_may_be_empty():
 
 
 def test_mistakes_are_named(X):
+    with pytest.raises(ValueError, match=r"a label for each row.*got one Clustering"):
+        summarize(X, kmeans(X, 2))
     with pytest.raises(ValueError, match="5 columns"):
         summarize(X, np.zeros(len(X)), columns=["a"])
     X[7, 2] = np.nan

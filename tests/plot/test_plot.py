@@ -206,3 +206,8 @@ def test_mistakes_are_named(X):
         plot.silhouette(X, np.zeros(len(X)))
     with pytest.raises(ValueError, match="X has 90 rows"):
         plot.profile(X, [0, 1])
+
+
+def test_one_cluster_far_from_the_origin_is_drawn_without_a_warning(X):
+    with warnings.catch_warnings(action="error"):
+        assert plot.clusters(X + 100, np.zeros(len(X), int)).get_title().endswith("1 cluster")

@@ -98,7 +98,7 @@ def _table_rows(rows: pl.DataFrame, dialect: Dialect, layout: Layout, footer: in
 def _note_empty_rows(
     rows: pl.DataFrame, kept: pl.Series, dialect: Dialect, layout: Layout
 ) -> list[str]:
-    """Other readers count them as rows, so that labels would not line up. Not so blank last lines."""
+    """Other readers count them, save for blank last lines, so labels may not line up."""
     rows = rows.filter(LINE.ge(layout.first_line))
     if layout.width == 1 or rows.height == len(kept):
         return []
