@@ -3,8 +3,6 @@
 Run `python -m bench.calls`; it prints Markdown tables. `--tables` runs a part of it.
 """
 
-import argparse
-import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,9 +13,8 @@ import numpy as np
 
 from bench import data, reference
 from bench.data import Array
-from bench.engine import Lines, seconds
-from bench.report import table
-from bench.timing import CHECKOUT, Host, prepare_environment
+from bench.engine import seconds
+from bench.tables import Lines, print_tables, tell_faiss_the_cpu
 
 CODEBOOKS = [(16, 8), (16, 768), (256, 8), (256, 128), (1024, 256), (16_384, 128), (65_536, 768)]
 BATCHES = [1, 10, 100, 1000, 10_000]
@@ -43,6 +40,7 @@ def loop(fit: Callable[[Array], Any], problems: Array) -> list[Any]:
 
 
 def codebook(_: Path) -> Lines:
+    tell_faiss_the_cpu()
     import faiss
 
     from kmeans_core import Codebook
@@ -63,6 +61,7 @@ def codebook(_: Path) -> Lines:
 
 
 def quantizer(folder: Path) -> Lines:
+    tell_faiss_the_cpu()
     import faiss
 
     from kmeans_core import assign, kmeans, kmeans_many
@@ -121,28 +120,5 @@ def small(_: Path) -> Lines:
         yield [f"{n:,} x {d}, k={k}", f"{looped / len(problems) * 1e3:.2f} ms", f"{ratio:.1f}x"]
 
 
-TABLES = {f.__name__: f for f in (codebook, quantizer, levels, small)}
-
-
-def render(name: str, folder: Path) -> str:
-    from bench.contestants import FaissTuned
-
-    FaissTuned()
-    header, *lines = TABLES[name](folder)
-    return table(header, lines)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--data", type=Path, default=CHECKOUT.parent / "shared" / "data")
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
-    arguments = parser.parse_args()
-    prepare_environment(arguments.threads)
-    for name in arguments.tables:
-        with Host() as host:
-            print(f"{name}\n\n{host.run(render, name, arguments.data)}\n", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, codebook, quantizer, levels, small)

@@ -3,7 +3,6 @@
 Run `python -m bench.engine`; it prints Markdown tables. `--tables` runs a part of it.
 """
 
-import argparse
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,10 +15,8 @@ import numpy as np
 
 from bench import reference
 from bench.data import GRIDS, Array, Row, blobs
-from bench.report import table
-from bench.timing import CHECKOUT, Host, prepare_environment
+from bench.tables import Lines, print_tables, tell_faiss_the_cpu
 
-Lines = Iterator[list[str]]
 MAIN = {row.name: row for row in GRIDS["main"]}
 LARGE = [name for name in MAIN if name not in ("iris", "digits")]
 
@@ -111,6 +108,7 @@ def threads(folder: Path) -> Lines:
 
 def serial(folder: Path) -> Lines:
     """Idle threads sleep here, so the caller's extra CPU time is the work that it does alone."""
+    os.environ["OMP_WAIT_POLICY"] = "passive"
     from kmeans_core import kmeans
 
     yield ["row", "serial share of a default fit of 20 iterations, at most"]
@@ -140,6 +138,7 @@ def sweep(_: Path) -> Lines:
 
 
 def sampled(folder: Path) -> Lines:
+    tell_faiss_the_cpu()
     import faiss
 
     from kmeans_core import kmeans
@@ -193,31 +192,5 @@ def dtypes(folder: Path) -> Lines:
         yield [row.name, *(f"{time / times[0]:.2f}" for time in times[1:])]
 
 
-TABLES = {f.__name__: f for f in (kernel, limits, threads, serial, sweep, sampled, methods, dtypes)}
-
-
-def render(name: str, folder: Path) -> str:
-    if name == "serial":
-        os.environ["OMP_WAIT_POLICY"] = "passive"
-    if name == "sampled":
-        from bench.contestants import FaissTuned
-
-        FaissTuned()
-    header, *lines = TABLES[name](folder)
-    return table(header, lines)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--data", type=Path, default=CHECKOUT.parent / "shared" / "data")
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
-    arguments = parser.parse_args()
-    prepare_environment(arguments.threads)
-    for name in arguments.tables:
-        with Host() as host:
-            print(f"{name}\n\n{host.run(render, name, arguments.data)}\n", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, kernel, limits, threads, serial, sweep, sampled, methods, dtypes)

@@ -3,8 +3,6 @@
 Run `python -m bench.many`; it prints Markdown tables, and draws docs/many-centres.png.
 """
 
-import argparse
-import os
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,9 +15,9 @@ import numpy as np
 
 from bench import data, reference
 from bench.data import Array, Row
-from bench.engine import Lines, seconds
-from bench.report import table
-from bench.timing import CHECKOUT, Host, prepare_environment
+from bench.engine import seconds
+from bench.tables import Lines, print_tables, tell_faiss_the_cpu
+from bench.timing import CHECKOUT
 
 UNSEEN = 0.06  # the share of each set that no contestant trains on
 ROWS = [
@@ -59,6 +57,7 @@ def cost(X: Array, centers: Array) -> float:
 
 def trainers(X: Array, k: int) -> dict[str, Callable[[], Array]]:
     """Each returns its centres, and labels all the rows by its own exact search on the way."""
+    tell_faiss_the_cpu()
     import faiss
     from faiss.contrib.e_means import NumpyEmeans
     from superkmeans import SuperKMeans
@@ -148,6 +147,7 @@ def chart(found: dict[str, dict[str, Outcome]], path: Path) -> None:
 
 
 def relatives(folder: Path) -> Lines:
+    tell_faiss_the_cpu()
     import faiss
     import sklearn.cluster
     from faiss.contrib.e_means import NumpyEmeans
@@ -204,29 +204,5 @@ def huge(folder: Path) -> Lines:
     yield [name, str(info()["threads"]), f"{fit:.0f} s", f"{fit / labelling:.2f}", *sizes]
 
 
-TABLES = {f.__name__: f for f in (hierarchical, relatives, huge)}
-
-
-def render(name: str, folder: Path) -> str:
-    if name != "huge":
-        from bench.contestants import FaissTuned
-
-        FaissTuned()
-    header, *lines = TABLES[name](folder)
-    return table(header, lines)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--data", type=Path, default=CHECKOUT.parent / "shared" / "data")
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
-    arguments = parser.parse_args()
-    prepare_environment(arguments.threads)
-    for name in arguments.tables:
-        with Host() as host:
-            print(f"{name}\n\n{host.run(render, name, arguments.data)}\n", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, hierarchical, relatives, huge)
