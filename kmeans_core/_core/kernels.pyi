@@ -191,6 +191,10 @@ class Network:
     def follow(self, labels: Labels) -> None: ...
     def split_rows(self) -> list[tuple[int, int, int, float]]: ...
 
+def bundle_copies(
+    rows: Rows, units: Indices | None, most: int
+) -> tuple[Labels, Indices, Indices]: ...
+
 class BorderScan:
     tie: float
     typical_cost: float

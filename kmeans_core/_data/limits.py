@@ -37,8 +37,10 @@ class Limits(NamedTuple):
         return _tightened(np.array(least), np.array(most), total, units)
 
 
-def read_limits(options: Limiting, k: int, n: int, weights: Doubles | None) -> Limits | None:
-    """None if the options set no limits."""
+def read_limits(
+    options: Limiting, k: int, n: int, weights: Doubles | None, n_fixed: int
+) -> Limits | None:
+    """None if the options set no limits. Only the first `n_fixed` clusters may be left no room."""
     if not options.limits:
         return None
     if n > _MOST_ROWS:
@@ -49,7 +51,7 @@ def read_limits(options: Limiting, k: int, n: int, weights: Doubles | None) -> L
         if options.balanced:
             least, most = np.full(k, n // k), np.full(k, -(-n // k))
         least, most = np.ceil(least), np.floor(most)
-        _check(least, most, n, f"X has {n} rows", 0)
+        _check(least, most, n, f"X has {n} rows", 0, n_fixed)
         return _tightened(least.astype(np.intp), most.clip(max=n).astype(np.intp), n, None)
     heaviest = int(weights.argmax())
     # Two steps, since the sum of the units is exact where that of the weights depends on NumPy.
@@ -61,7 +63,7 @@ def read_limits(options: Limiting, k: int, n: int, weights: Doubles | None) -> L
         shares = np.full(k, total // k, dtype=np.intp)
         return _tightened(shares, shares, total, units)
     weight = total / scale
-    _check(least, most, weight, f"the rows weigh {weight:.12g}", _ROUNDING + n * 2.0**-58)
+    _check(least, most, weight, f"the rows weigh {weight:.12g}", _ROUNDING + n * 2.0**-58, n_fixed)
     if weights[heaviest] > most.max():
         raise ValueError(
             f"size_max cannot be met: row {heaviest} alone weighs {weights[heaviest]:.12g}, and no "
@@ -84,19 +86,24 @@ def _per_cluster(name: str, given: Any, default: float, k: int) -> Doubles:
     return np.broadcast_to(sizes, k)
 
 
-def _check(least: Doubles, most: Doubles, total: float, held: str, rounding: float) -> None:
+def _check(
+    least: Doubles, most: Doubles, total: float, held: str, rounding: float, n_fixed: int
+) -> None:
     if (least > most).any():
         j = int(np.argmax(least > most))
         raise ParameterError(
             f"size_min and size_max cannot be met: cluster {j} needs at least {least[j]:.12g}, "
             f"and may hold at most {most[j]:.12g}."
         )
-    if not most.all():
-        raise ParameterError(f"size_max leaves no room for a row in cluster {most.argmin()}.")
     if sum(least.tolist()) > total * (1 + rounding):
         raise ValueError(f"size_min cannot be met: the clusters need {_sum(least)}, but {held}.")
     if sum(most.tolist()) < total * (1 - rounding):
         raise ValueError(f"size_max cannot be met: the clusters hold {_sum(most)}, but {held}.")
+    if not most[n_fixed:].all():
+        j = n_fixed + int(most[n_fixed:].argmin())
+        raise ParameterError(
+            f"size_max leaves no room for a row in cluster {j}, which is not fixed."
+        )
 
 
 def _sum(sizes: Doubles) -> str:

@@ -14,9 +14,10 @@ from .._core.parts import Assignment, Update
 from .._core.prepared import Prepared
 from .._data.limits import Limits, read_limits
 from .._data.options import Limiting, Options
-from .._data.types import Array, Doubles, Indices, Labels
-from .transport import Transport, median
-from .whole_rows import whole_rows
+from .._data.types import Array, Doubles, Labels
+from .bundles import Bundles, bundles_of
+from .transport import Transport
+from .whole_rows import Part, whole_rows
 
 
 class LimitedAssignment(Assignment):
@@ -25,68 +26,76 @@ class LimitedAssignment(Assignment):
     def __init__(self, prepared: Prepared, limits: Limits) -> None:
         super().__init__(prepared)
         self._prepared, self._limits = prepared, limits
-        self._transport = Transport(prepared, self.exact, limits)
+        self._network = kernels.Network(self.data.n, len(limits.least), limits.units)
+        self._is_free = True  # of prices
+        self._bundles: Bundles | None = None
         self._refills: dict[int, int] = {}
 
     def label(self, centers: Array) -> Labels:
-        transport, network = self._transport, self._transport.network
         earlier = self._earlier_labels()
-        is_free = not transport.prices.any()
-        if is_free:
+        if self._is_free:
             if not hasattr(self, "_search"):
                 self._search = self._prepared.search(self.exact)
-            network.follow(super().label(centers))
-            if self._limits.allow(network.loads):
+            self._network.follow(super().label(centers))
+            if self._limits.allow(self._network.loads):
                 return self.labels
             del self._search  # whose bounds would miss the moves to come
         else:
             self.exact.set_centers(centers)
-        transport.solve(centers, self._typical_cost(centers), is_free)
-        self.labels = network.labels
-        if self._limits.units is not None:
-            self._round(earlier)
+        self._solve(centers)
+        if self._bundles is not None:
+            self._round(*self._bundles.unpack(self._transport.network), earlier)
+        elif self._limits.units is not None or earlier is not None:
+            self._round(self._network.labels.copy(), self._network.split_rows(), earlier)
+        self.labels = self._network.labels
         return self.labels
+
+    @cached_property
+    def _transport(self) -> Transport:
+        """Made when the limits first bind."""
+        self._bundles = bundles_of(self.data.rows, self._limits)
+        if self._bundles is None:
+            return Transport(self._prepared, self.exact, self._limits, self._network)
+        limits = self._limits._replace(units=self._bundles.units)
+        return Transport.of_some(self._prepared, self._bundles.rows, limits)
+
+    def _solve(self, centers: Array) -> None:
+        transport = self._transport
+        if self._bundles is not None:
+            transport.exact.set_centers(centers)
+            if self._is_free:
+                transport.network.follow(self.labels[self._bundles.rows])
+        transport.optimize(centers, self._is_free)
+        self._is_free = not transport.prices.any()
 
     def _earlier_labels(self) -> Labels | None:
         """Those that the present centres were made from, where `_round` needs them."""
-        if self._limits.units is None or not self.exact.k:
+        if not self.exact.k or (self.data.metric.has_means and self._limits.units is None):
+            self._refills.clear()
             return None
         labels = self.labels.copy()
         while self._refills:
             labels.put(*self._refills.popitem())
         return labels
 
-    @cached_property
-    def _few_rows(self) -> tuple[Indices, kernels.ExactCosts]:
-        n, units = self.data.n, self._limits.units
-        rows = np.arange(0, n, n // 256 + 1) if units is None else np.flatnonzero(units)
-        rows = rows[:: len(rows) // 257 + 1].copy()
-        view = self.data.rows.take(rows)
-        return rows, kernels.ExactCosts(view, self.data.metric.p, kernels.Team(1))
+    def _round(self, labels: Labels, parts: list[Part], earlier: Labels | None) -> None:
+        """Rounding saves a varying amount, so the earlier labels may still be the cheaper.
 
-    def _typical_cost(self, centers: Array) -> float:
-        """The scale of the search for prices: the median cost of the last labels."""
-        rows, exact = self._few_rows
-        exact.set_centers(centers)
-        costs, labels = np.empty(len(rows)), self.labels[rows]
-        for others in labels, (labels + 1) % len(centers):  # for rows that lie on their centres
-            exact.total_cost(others, None, costs)
-            if costs.any():
-                return median(costs[costs > 0])
-        return 1
-
-    def _round(self, earlier: Labels | None) -> None:
-        """Rounding saves a varying amount, so the earlier labels may still be the cheaper."""
-        network = self._transport.network
-        labels, found = network.labels.copy(), whole_rows(network.split_rows())
+        They also win a tie: medians, and rows too light to count, could move for ever at no gain.
+        """
+        found = whole_rows(parts)
         labels[list(found)] = list(found.values())
         if earlier is not None:
+            if self.data.weights is not None:
+                np.copyto(earlier, labels, where=self.data.weights == 0)
             cost = partial(self.exact.total_cost, weights=self.data.weights)
-            labels = min(labels, earlier, key=cost)
-        network.follow(labels)
+            labels = min(earlier, labels, key=cost)
+        self._network.follow(labels)
 
     def keep_spare(self, costs: Doubles) -> None:
-        limits, loads = self._limits, self._transport.network.loads
+        limits, loads = self._limits, self._network.loads
+        if limits.units is not None:
+            costs[limits.units == 0] = 0  # too light to count, so the prices would send it back
         if limits.least.any():
             units = 1 if limits.units is None else limits.units
             costs[(loads - limits.least)[self.labels] < units] = 0
@@ -114,10 +123,10 @@ def engine_for(data: Data, k: int, options: Options) -> LocalEngine:
     """An engine with the parts that the options call for."""
     if not options.constraints:
         return LocalEngine(data, k, options)
-    limits = read_limits(options, k, data.n, data.weights)
-    assignment = Assignment if limits is None else partial(LimitedAssignment, limits=limits)
     fixed: Any = options.fixed
     update = Update() if fixed is None else FixedUpdate(len(fixed))
+    limits = read_limits(options, k, data.n, data.weights, update.n_fixed)
+    assignment = Assignment if limits is None else partial(LimitedAssignment, limits=limits)
     return LocalEngine(data, k, options, assignment, update)
 
 
@@ -129,7 +138,7 @@ def share_out(
     distances: Doubles | None = None,
 ) -> Labels:
     """What `nearest` is without limits."""
-    limits = read_limits(options, len(centers), data.n, data.weights)
+    limits = read_limits(options, len(centers), data.n, data.weights, len(centers))
     assert limits is not None
     if labels is None:
         labels = np.empty(data.n, dtype=np.int32)

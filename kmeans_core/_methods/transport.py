@@ -23,6 +23,7 @@ from .._data.types import Array, Doubles, Indices
 
 # These decide between equally cheap labels, so they stand here and not with the tuning.
 _TIE = 2.0**-42  # of cost + price: well above the rounding that prices gather
+_BLUNT = 16  # times the total cost: prices above this hide differences that count
 _FIRST_BAND = 1 / 32  # of a typical cost
 _FIRST_REACH = 4  # in bands: how far a round may raise a price
 _OPTIONS_PER_MOVE, _SPARE_OPTIONS = 2, 16  # that a cluster's band should hold
@@ -41,37 +42,98 @@ def median(values: Doubles) -> float:
 class Transport:
     """Keeps `network` at the optimum, for the centres that `exact` holds."""
 
-    def __init__(self, prepared: Prepared, exact: kernels.ExactCosts, limits: Limits) -> None:
-        self._prepared, self._exact, self._limits = prepared, exact, limits
+    def __init__(
+        self,
+        prepared: Prepared,
+        exact: kernels.ExactCosts,
+        limits: Limits,
+        network: kernels.Network,
+    ) -> None:
+        self._prepared, self.exact, self._limits, self.network = prepared, exact, limits, network
         self._n, self._k = n, k = prepared.data.n, len(limits.least)
-        self.network = kernels.Network(n, k, limits.units)
         self.prices = np.zeros(k)
         self._bands = np.zeros(k)  # by cluster: how much dearer than the best an option may be
         has_sample = n >= _SAMPLE_RATIO * _LEAST_SAMPLE * k
         self._far_off = _FAR_OFF * math.sqrt(_SAMPLE_RATIO * n * k) if has_sample else math.inf
 
+    @staticmethod
+    def of_some(whole: Prepared, rows: Indices, limits: Limits) -> Transport:
+        """For some of the rows, which weigh what `limits` says."""
+        k = len(limits.least)
+        prepared = Prepared(whole.data.take(rows), k, Measuring(n_threads=whole.team.threads))
+        network = kernels.Network(len(rows), k, limits.units)
+        return Transport(prepared, prepared.exact(), limits, network)
+
     @cached_property
     def _scan(self) -> kernels.BorderScan:
-        return kernels.BorderScan(self._prepared.screen, self._exact, self.network)
+        return kernels.BorderScan(self._prepared.screen, self.exact, self.network)
 
     @cached_property
     def _router(self) -> kernels.Router:
         return kernels.Router(self.network)
 
-    def solve(self, centers: Array, typical_cost: float, is_labelled: bool) -> None:
-        """`is_labelled` says that the rows are at their best centres for the prices already."""
+    def optimize(self, centers: Array, is_labelled: bool) -> None:
+        """`is_labelled` says that the rows are at their best centres for the prices already.
+
+        Once a far row has had to join the others, the prices are of the size of its cost, and
+        they stay so when it has left. All other costs then tie. Prices that grow from zero are at
+        most a path's length, so about the total cost; unless they come from an unlucky sample.
+        """
+        self._solve(centers, self._typical_cost(centers), is_labelled)
+        for may_sample in True, False:
+            size = max(np.abs(self.prices).max(), self._scan.typical_cost)
+            typical_cost = self._typical_cost(centers)
+            if size <= _BLUNT * typical_cost:
+                return
+            total = self.exact.total_cost(self.network.labels)
+            if not 0 < _BLUNT * total < size:
+                return
+            vars(self).pop("_sample", None)
+            self._measure_by(typical_cost := min(typical_cost, total))
+            self._bands = np.full(self._k, _FIRST_BAND * typical_cost)
+            self._start_from(np.zeros(self._k))
+            if may_sample:
+                self._solve(centers, typical_cost, True)
+            else:
+                self._finish()
+
+    @cached_property
+    def _few_rows(self) -> tuple[Indices, kernels.ExactCosts]:
+        n, units, data = self._n, self._limits.units, self._prepared.data
+        rows = np.arange(0, n, n // 256 + 1) if units is None else np.flatnonzero(units)
+        rows = rows[:: len(rows) // 257 + 1].copy()
+        return rows, kernels.ExactCosts(data.rows.take(rows), data.metric.p, kernels.Team(1))
+
+    def _typical_cost(self, centers: Array) -> float:
+        """The scale of the search for prices: the median cost of the last labels."""
+        rows, exact = self._few_rows
+        exact.set_centers(centers)
+        costs, labels = np.empty(len(rows)), self.network.labels[rows]
+        for others in labels, (labels + 1) % self._k:  # for rows that lie on their centres
+            exact.total_cost(others, None, costs)
+            if costs.any():
+                return median(costs[costs > 0])
+        return 1
+
+    def _solve(self, centers: Array, typical_cost: float, is_labelled: bool) -> None:
         self._measure_by(typical_cost)
         if not self._bands.any():
             self._bands += _FIRST_BAND * typical_cost
-        if is_labelled and not self._is_far_off():
+        if self._far_off == math.inf and not is_labelled:
+            self._list_options_for_better_prices()
+            is_near = True
+        elif is_labelled and not self._is_far_off():
             self._list_options()
             is_near = True
         else:
             is_near = not is_labelled and self._list_options() <= self._far_off
         if not (is_near and self._settle(persist=False)):
             self._take_prices_of_sample(centers, typical_cost)
-            self._list_options()
-            self._settle(persist=True)
+            self._finish()
+
+    def _finish(self) -> None:
+        self._list_options()
+        self._settle(persist=True)
 
     def _measure_by(self, typical_cost: float) -> None:
         self._scan.tie, self._scan.typical_cost = _TIE, typical_cost
@@ -79,6 +141,15 @@ class Transport:
     def _list_options(self) -> int:
         """Returns how many rows had to change cluster. Past `_far_off`, it has given up."""
         return self._scan.scan(self.prices, self._bands, self._budgets(), None, self._far_off)
+
+    def _list_options_for_better_prices(self) -> None:
+        """Clusters too small for a sample follow their rows so far that no prices may be better."""
+        if self._list_options() > self._n / 2:
+            prices, misplaced = self.prices, math.fsum(self._misplaced())
+            self._start_from(np.zeros(self._k))
+            if math.fsum(self._misplaced()) > misplaced:
+                self.prices = prices
+            self._list_options()
 
     def _quotas(self) -> Indices:
         """The loads that the prices call for."""
@@ -110,17 +181,15 @@ class Transport:
         if limits.units is not None:
             drawn = limits.units.cumsum().searchsorted(drawn, "right")
         rows, units = np.unique(drawn, return_counts=True)
-        options = Measuring(n_threads=self._prepared.team.threads)
-        prepared = Prepared(self._prepared.data.take(rows), self._k, options)
-        return Transport(prepared, prepared.exact(), limits.for_sample(units))
+        return self.of_some(self._prepared, rows, limits.for_sample(units))
 
     def _take_prices_of_sample(self, centers: Array, typical_cost: float) -> None:
         sample = self._sample
         is_new = not sample._bands.any()
-        sample._exact.set_centers(centers)
+        sample.exact.set_centers(centers)
         sample._measure_by(typical_cost)
         sample._start_from(self.prices)
-        sample.solve(centers, typical_cost, True)
+        sample._solve(centers, typical_cost, True)
         if is_new:
             self._bands = sample._bands / 2
         self._start_from(sample.prices)
@@ -148,8 +217,10 @@ class Transport:
             moved = self._scan.scan(self.prices, bands, budgets, rises - rises.min())
             if not persist and self._is_far_off():
                 return False
-            if not is_done and moved <= max(left, self._n / 4):
-                # Not while rows flock after the prices; else ever faster, for a very far cluster.
+            if moved > self._n / 4:  # rows flock after prices that went too far
+                reach, n_short = reach / 2, 0
+            elif not is_done and moved <= max(left / 3, self._n / 16):
+                # Ever faster, for a very far cluster.
                 n_short += 1
                 reach *= 2.0 ** (n_short // 6 + (moved < left))
             if moved and network.n_options.sum() == n_options:  # which only rounding can cause

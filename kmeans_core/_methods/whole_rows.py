@@ -10,12 +10,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+Part = tuple[int, int, int, float]  # of a split row: the row, a cluster, its units and cost there
+
 # A part this much smaller than another of its row comes from rounding the weights.
 _SLIVER = 2**-30
 
 
-def whole_rows(parts: list[tuple[int, int, int, float]]) -> dict[int, int]:
-    """From the row, cluster, units and cost of each part, the cluster of each row."""
+def whole_rows(parts: list[Part]) -> dict[int, int]:
+    """The cluster of each split row."""
     # A row is the node ~row, which no cluster's number equals.
     graph: dict[int, dict[int, int]] = defaultdict(dict)
     costs = {}

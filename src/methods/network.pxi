@@ -40,6 +40,7 @@ cdef class Network:
     cdef double* slack        # by row: how much dearer than its best all its unlisted centres are
     cdef Exits* exits
     cdef int spare_transfer   # a list of those that were dropped
+    cdef Py_ssize_t n_kept    # transfers, by the last sweep
 
     def __init__(self, Py_ssize_t n, Py_ssize_t k, units):
         """`units` may be None, for one each. At first, cluster 0 holds every row."""
@@ -106,13 +107,12 @@ cdef class Network:
     cdef int clear(self) except -1:
         """Get ready for the options of new centres."""
         if not self.first_option:
+            self.exits = <Exits*>self.memory.allocate("exits", self.k * sizeof(Exits))
             self.slack = <double*>self.memory.allocate("slack", 8 * self.n)
             self.first_option = <int*>memset(
                 self.memory.allocate("first_option", 4 * self.n), 255, 4 * self.n)
         self.forget_options()
-        self.exits = <Exits*>self.memory.zeros("exits", self.k * sizeof(Exits))
-        self.transfers.used = self.edges.used = self.slots.used = 0
-        self.spare_transfer = -1
+        self.forget_edges()
         memset(self.options_of, 0, 8 * self.k)
         memset(self.moves_of, 0, 8 * self.k)
         return 0
@@ -152,17 +152,12 @@ cdef class Network:
         """Move units of a row between two of its options."""
         cdef Option* old = self.option(source)
         cdef Option* new = self.option(target)
-        cdef int other = self.first_option[old.row]
         old.units -= units
         new.units += units
         self.load_of[old.center] -= units
         self.load_of[new.center] += units
         self.label_of[old.row] = new.center
-        while other >= 0 and new.units == units:
-            if other != target:
-                self.offer(target, other)
-            other = self.option(other).next
-        return 0
+        return self.offer_all(target) if new.units == units else 0
 
     cdef int gather(self, int target) except -1 nogil:
         """Move all of a row to this option."""
@@ -174,6 +169,31 @@ cdef class Network:
         return 0
 
     # Edges
+
+    cdef void forget_edges(self) noexcept nogil:
+        memset(self.exits, 0, self.k * sizeof(Exits))
+        self.transfers.used = self.edges.used = self.slots.used = self.n_kept = 0
+        self.spare_transfer = -1
+
+    cdef int sweep(self) except -1 nogil:
+        """Build the edges anew once most transfers are spent, so that memory follows the options
+        and not the moves. The moves since the last sweep pay for it."""
+        cdef int index
+        if self.transfers.used > 2 * max(self.options.used, self.n_kept):
+            self.forget_edges()
+            for index in range(self.options.used):
+                if self.option(index).units:
+                    self.offer_all(index)
+            self.n_kept = self.transfers.used
+        return 0
+
+    cdef inline int offer_all(self, int source) except -1 nogil:
+        cdef int target = self.first_option[self.option(source).row]
+        while target >= 0:
+            if target != source:
+                self.offer(source, target)
+            target = self.option(target).next
+        return 0
 
     cdef inline int* slot(self, int cluster, int to) noexcept nogil:
         """Where the place of this edge among the cluster's is kept; it holds -1 for none."""

@@ -7,6 +7,11 @@
 # Each cluster has a quota between its limits. One more node, the hub, trades in quotas at no cost:
 # a cluster that is dearer than the hub is at its most, and a cheaper one at its least.
 
+cdef inline int heed(Signals* signals) except -1 nogil:
+    poll(signals)
+    return -1 if signals.interrupted else 0
+
+
 @cython.final
 cdef class Router:
     cdef Arena memory
@@ -70,22 +75,18 @@ cdef class Router:
                 for end in range(self.n_ends):
                     while self.augment(self.ends[end]):
                         pass
-                self.check_signals()
+                self.network.sweep()
+                heed(&self.signals)
         for node in range(self.hub + 1):
             if self.excess[node]:
                 return False
         return True
 
-    cdef int check_signals(self) except -1 nogil:
-        poll(&self.signals)
-        return -1 if self.signals.interrupted else 0
-
     cdef bint search(self) noexcept nogil:
         """Grow paths from all overfull nodes to the nearer of those that lack units, and raise the
         prices so that these paths are free. False if there was no node to begin at."""
         cdef double* distances = self.frontier.distances
-        cdef double limit
-        cdef int node, lacking = 0, blocked = -1
+        cdef int node, place, lacking = 0
         self.frontier.count = self.n_passed = self.n_ends = 0
         self.horizon = INFINITY
         for node in range(self.hub + 1):
@@ -103,17 +104,18 @@ cdef class Router:
                 if 4 * self.n_ends >= lacking:    # farther ones mostly share a used-up edge
                     self.horizon = distances[node]
                     break
-            limit = distances[node] + self.reaches[node]
-            if limit < self.horizon:
-                self.horizon, blocked = limit, self.roots[node]
+            self.horizon = min(self.horizon, distances[node] + self.reaches[node])
             if node == self.hub:
                 self.leave_hub()
             else:
                 self.leave(node)
         if self.n_ends:
             self.horizon = distances[self.ends[self.n_ends - 1]]
-        elif blocked >= 0:
-            self.stuck[blocked] = True
+        else:
+            for place in range(self.n_passed):
+                node = self.passed[place]
+                if distances[node] + self.reaches[node] <= self.horizon:
+                    self.stuck[self.roots[node]] = True
         if self.n_passed:
             self.reprice()
         return self.n_passed > 0

@@ -17,6 +17,9 @@ from scipy.spatial.distance import cdist
 
 import kmeans_core
 from kmeans_core import KMeans, assign, kmeans
+from kmeans_core._core.backend import kernels
+from kmeans_core._core.data import read_data
+from kmeans_core._data.options import Measuring
 from kmeans_core._methods import transport
 from kmeans_core._methods.whole_rows import whole_rows
 
@@ -151,6 +154,37 @@ def test_one_far_row_leaves_the_others_their_optimum(rng):
     assert sorted(np.bincount(assign(X, X[:4], balanced=True))) == [75, 75, 75, 76]
 
 
+def test_prices_far_above_the_costs_are_found_again():
+    """Rows on their centres give no scale, so the first prices are of the order of 1."""
+    centers = np.array([[0], [0], [5], [4], [3], [2], [1]]) * 1e-30
+    labels = assign(np.zeros((30, 1)), centers, size_max=10)
+    assert np.bincount(labels).tolist() == [10, 10, 0, 0, 0, 0, 10]
+
+
+@pytest.mark.parametrize("form", [np.asfortranarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_copies_are_shared_out_in_bundles(rng, form, weighted):
+    X = rng.normal(size=(700, 3)).clip(min=0)
+    X[rng.random(700) < 0.6] = X.max(axis=0) / 4
+    weights = rng.integers(4, size=700) / 3 if weighted else np.ones(700)
+    options = {"metric": "euclidean"} | ({"sample_weight": weights} if weighted else {})
+    result = kmeans(form(X), 7, balanced=True, random_state=0, tol=0, **options)
+    share = np.full(7, weights.sum() / 7)
+    assert_cheapest(X, result.centers, result.labels, options, (share, share))
+    assert result.n_iter < 50
+
+
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, scipy.sparse.csr_array])
+def test_a_bundle_holds_equal_rows_up_to_its_weight(rng, form):
+    X, units = rng.integers(3, size=(500, 3)) / 2, rng.integers(4, size=500).astype(np.intp)
+    rows = read_data(form(X), Measuring()).rows
+    assert len(kernels.bundle_copies(rows, None, 500)[1]) == len(np.unique(X, axis=0))
+    bundles, firsts, loads = kernels.bundle_copies(rows, units, 7)
+    assert_array_equal(X[firsts[bundles]], X)
+    assert_array_equal(np.bincount(bundles, units), loads)
+    assert loads.max() == 7
+
+
 @pytest.mark.parametrize("scale", [1e-120, 1e120])
 def test_the_units_do_not_matter(rng, scale):
     X = rng.normal(size=(500, 3))
@@ -187,6 +221,13 @@ def test_rows_without_weight_go_with_their_neighbours():
     X, weights = [[0], [1], [2], [3], [2.1], [0.9]], [1, 1, 1, 1, 0, 0]
     labels = assign(X, [[0], [9]], sample_weight=weights, balanced=True)
     assert labels.tolist() == [0, 0, 1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_too_light_to_count_let_a_fit_end(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(60, 2)), 10 ** rng.uniform(-30, 0, 60)
+    assert kmeans(X, 20, balanced=True, sample_weight=weights, random_state=0).n_iter < 50
 
 
 def test_zero_rows_take_room_under_cosine():
@@ -238,7 +279,7 @@ def test_more_starts_and_refining_lower_the_cost(rng):
         ({"size_min": np.inf, "sample_weight": 2}, "need 3 x inf"),
         ({"size_max": 8, "sample_weight": [1] * 9 + [9]}, "row 9 alone weighs 9"),
         ({"size_min": [0, 5, 0], "size_max": 4}, "cluster 1 needs at least 5, .* at most 4"),
-        ({"size_max": [9, 9, 0]}, "no room for a row in cluster 2"),
+        ({"size_max": 0.4}, "hold 3 x 0 = 0, but X has 10 rows"),
         ({"size_min": [1, 2]}, "size_min has 2 numbers, but there are 3 clusters"),
         ({"balanced": 1}, "'balanced' parameter must be True or False"),
         *(
@@ -255,6 +296,16 @@ def test_limits_that_cannot_be_met(options, cause):
         assign(X, X[:3], **options)
 
 
+@pytest.mark.parametrize("weight", [None, 0.5])
+def test_only_a_centre_that_stays_may_have_no_room(rng, weight):
+    X, options = rng.normal(size=(300, 2)), {"size_max": [0, 200, 200], "sample_weight": weight}
+    centers = np.array([[0, 0], [2, 0], [-2, 0]])
+    assert_array_equal(assign(X, centers, **options), 1 + assign(X, centers[1:]))
+    assert kmeans(X, 3, fixed=centers[:1], random_state=0, **options).labels.all()
+    with pytest.raises(ValueError, match="no room for a row in cluster 0, which is not fixed"):
+        kmeans(X, 3, **options)
+
+
 def test_a_nan_is_named():
     with pytest.raises(ValueError, match="row 1"):
         assign([[0], [np.nan], [1]], [[0], [5]], balanced=True)
@@ -267,6 +318,14 @@ def test_memory_does_not_grow_with_the_clusters(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * len(X)  # which is one byte for each row and cluster
+
+
+def test_tiny_clusters(rng):
+    X = rng.normal(size=(600, 2))
+    result = kmeans(X, 300, balanced=True, max_iter=2, random_state=0)
+    costs = cdist(X, result.centers, "sqeuclidean").repeat(2, axis=1)
+    assert (np.bincount(result.labels) == 2).all()
+    assert result.inertia == pytest.approx(costs[linear_sum_assignment(costs)].sum(), rel=1e-11)
 
 
 def fingerprint(n_threads):
