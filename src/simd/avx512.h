@@ -7,10 +7,13 @@ enum { STRIP = 8, HAS_BYTE_DOT = 1, ROW_BIAS = 128 };
 OP vi dot_pairs(vi sum, vi x, vi c) { __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(c)); return sum; }
 OP vi dot_bytes(vi sum, vi x, vi c) { __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(c)); return sum; }
 
+/* In assembly, because GCC 12 may store the 16 bits of a widened mask, and then load 32. */
+OP uint32_t mask_bits(__mmask16 mask) { uint32_t bits; __asm__("kmovw %1, %0" : "=r"(bits) : "k"(mask)); return bits; }
+
 OP vi with_tag(vi v, int tag) { return (vi)_mm512_ternarylogic_epi32((vbits)v, (vbits)vi_all(-STRIP), (vbits)vi_all(tag), 0xea); }
 OP vf if_less(vf a, vf b, vf x, vf y) { return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), y, x); }
-OP uint32_t at_most(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
-OP uint32_t differs(vi a, vi b) { return _mm512_cmpneq_epi32_mask((vbits)a, (vbits)b); }
+OP uint32_t at_most(vf a, vf b) { return mask_bits(_mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)); }
+OP uint32_t differs(vi a, vi b) { return mask_bits(_mm512_cmpneq_epi32_mask((vbits)a, (vbits)b)); }
 OP int vd_any(vd v) { return _mm512_cmp_pd_mask(v, (vd){0}, _CMP_NEQ_UQ) != 0; }
 OP float largest_lane(vf v) { return _mm512_reduce_max_ps(v); }
 
