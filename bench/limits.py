@@ -25,11 +25,11 @@ ROWS = [
     Row("birch1", stored("birch1"), "float64", 100),
     Row("cities500", stored("cities500"), "float64", 100),
     Row("sift", stored("sift"), "float32", 300),
+    Row("kdd99", stored("kdd99"), "float64", 50),
     Row("patches", green_patches, "float32", 100),
     Row("dense-sift", dense_sift(100_000), "float32", 1024),
     Row("million", blobs(1_000_000, 16, 100), "float32", 100),
     Row("wide", blobs(100_000, 128, 200, spread=0.5), "float32", 1024),
-    Row("kdd99", stored("kdd99"), "float64", 50),
     Row("pairs", noise(6000, 2), "float64", 3000),
 ]
 
