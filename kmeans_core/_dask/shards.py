@@ -50,7 +50,8 @@ class Shards:
         self._client: Any = client if isinstance(client, Client) else None
         blocks = chunks.blocks
         if keep and self._client and chunks.first_rows() is None:
-            blocks = blocks.persist()  # so that counting the rows is not a read of its own
+            # So that counting the rows is not a read of its own.
+            blocks = self._client.persist(blocks)
         counted = replace(chunks, blocks=blocks).counted()
         self.chunks = chunks.with_lengths(counted.lengths)
         self.n = sum(counted.lengths)
@@ -71,7 +72,8 @@ class Shards:
 
     def _hold(self, shards: Any, lengths: Sequence[int], keep: bool) -> None:
         if keep:
-            shards = shards.persist()
+            # Older releases of Dask would gather the shards here, unless the client is the default.
+            shards = self._client.persist(shards) if self._client else shards.persist()
         self._graph = dict(shards.__dask_graph__())
         keys = shards.__dask_keys__()
         self._keys = [key for key, length in zip(keys, lengths, strict=True) if length]
