@@ -8,6 +8,7 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kmeans_core
@@ -71,6 +72,7 @@ def test_help_has_the_values_of_options_and_an_example_that_runs(name):
     assert not outcome.failed
 
 
+@pytest.mark.skipif(np.__version__.startswith("1."), reason="NumPy 2 wrote the pickle")
 def test_pickles_of_the_first_release_open():
     path = Path(__file__).parent / "estimators/models/release-0.1.0.pickle"
     # In a new process, where pickle is the first to import the package.

@@ -568,7 +568,8 @@ def client(shared_workers, passes):
 
 @pytest.fixture
 def own_client(passes):
-    with two_workers() as client, dask.config.set(scheduler=client):
+    # By name: a worker that is restarted inherits the settings, and a client cannot be pickled.
+    with two_workers() as client, client.as_current(), dask.config.set(scheduler="distributed"):
         yield client
 
 
@@ -668,7 +669,6 @@ def test_a_killed_worker_does_not_change_the_answer(own_client, X):
     assert_same(result, local)
     assert [s.n_moved for s in result.history] == [s.n_moved for s in local.history]
     assert_workers_empty(client)
-    client.wait_for_workers(2)  # Dask 2025.5 hangs if it is closed while it restarts a worker
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
