@@ -9,7 +9,7 @@ from bench import report, runner
 from bench.contestants import CONTESTANTS, OURS
 from bench.data import GRIDS
 from bench.results import Results
-from bench.timing import CHECKOUT, prepare_environment
+from bench.timing import CHECKOUT, DATA, prepare_environment
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -21,7 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--tasks", nargs="+", choices=runner.TASKS, default=list(runner.TASKS))
     add("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
     add("--threads", type=int, default=cpus, help="default: %(default)s")
-    add("--data", type=Path, default=CHECKOUT.parent / "shared/data", help="folder of .npz files")
+    add("--data", type=Path, default=DATA, help="folder of .npz files")
     add("--out", type=Path, default=CHECKOUT / "docs", help="folder for the table and the chart")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--quick", action="store_true", help="time only kmeans-core, and save nothing")

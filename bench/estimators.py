@@ -20,7 +20,7 @@ from bench import reference, report, runner
 from bench.contestants import OURS
 from bench.data import GRIDS, Array, blobs, noise, stored
 from bench.results import Results
-from bench.timing import CHECKOUT, Host, Measurement, best_time, prepare_environment
+from bench.timing import CHECKOUT, DATA, Host, Measurement, best_time, prepare_environment
 
 MODULES = {
     OURS: "kmeans_core",
@@ -175,7 +175,7 @@ def main() -> None:
     add("--rows", nargs="+", choices=sorted({case.name for case in cases()}), metavar="ROW")
     add("--contestants", nargs="+", choices=MODULES, default=list(MODULES))
     add("--threads", type=int, default=os.cpu_count(), help="default: %(default)s")
-    add("--data", type=Path, default=CHECKOUT.parent / "shared/data", help="folder of .npz files")
+    add("--data", type=Path, default=DATA, help="folder of .npz files")
     add("--out", type=Path, default=CHECKOUT / "docs", help="folder for the table")
     args = parser.parse_args()
     prepare_environment(args.threads)

@@ -18,7 +18,7 @@ import numpy as np
 from bench import reference, report, runner
 from bench.contestants import ITERATIONS
 from bench.data import GRIDS, Array, blobs
-from bench.timing import CHECKOUT, Host, Measurement, best_time, prepare_environment
+from bench.timing import DATA, Host, Measurement, best_time, prepare_environment
 
 COLUMNS, CLUSTERS = 128, 32
 ROWS = 2**31 // COLUMNS + 2**16
@@ -165,7 +165,7 @@ def main() -> None:
     add("--dtype", default="float32", help="memmap: float32 needs 9 GB of disk and 22 GB of memory")
     add("--file", type=Path, help="memmap: keep the data here for later runs")
     add("--inits", nargs="+", default=["k-means++", "k-means||"], help="memmap")
-    add("--data", type=Path, default=CHECKOUT.parent / "shared/data", help="seeding: .npz files")
+    add("--data", type=Path, default=DATA, help="seeding: .npz files")
     add("--rows", nargs="+", metavar="ROW", help="seeding: only these rows of the grid")
     add("--seeds", type=int, default=5, help="seeding: small data gets 20 times as many")
     add("--chunks", nargs="+", type=int, default=[2, 8], help="dask")

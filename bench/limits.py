@@ -14,6 +14,7 @@ import numpy as np
 
 import kmeans_core
 from bench.data import Array, Row, blobs, dense_sift, noise, patches, stored
+from bench.timing import DATA
 
 
 def green_patches(folder: Path) -> Array:
@@ -69,7 +70,7 @@ def against_peer(row: Row, X: Array, seed: int) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--rows", nargs="*", default=[row.name for row in ROWS])
     parser.add_argument("--peer", nargs="*", type=int, default=[], metavar="SEED")
     arguments = parser.parse_args()

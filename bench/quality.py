@@ -17,7 +17,7 @@ from bench import reference
 from bench.data import GRIDS, Array, stored
 from bench.report import format_time, table
 from bench.runner import describe_machine
-from bench.timing import CHECKOUT, Host, Measurement, prepare_environment
+from bench.timing import DATA, Host, Measurement, prepare_environment
 
 LABELLED = ["s1", "s2", "s3", "s4", "a1", "a2", "a3", "unbalance", "birch1", "birch2", "d31", "r15"]
 LABELLED += ["dim032", "dim128"]
@@ -166,7 +166,7 @@ def main() -> None:
     add("--tables", nargs="+", choices=tables, default=list(tables))
     add("--seeds", type=int, default=3, help="runs of each problem; default: %(default)s")
     add("--threads", type=int, default=2, help="default: %(default)s")
-    add("--data", type=Path, default=CHECKOUT.parent / "shared/data", help="folder of .npz files")
+    add("--data", type=Path, default=DATA, help="folder of .npz files")
     args = parser.parse_args()
     prepare_environment(args.threads)
     print(describe_machine(args.threads))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.contestants import FaissTuned
 from bench.report import table
-from bench.timing import CHECKOUT, Host, prepare_environment
+from bench.timing import DATA, Host, prepare_environment
 
 Lines = Iterator[list[str]]  # the header first
 Table = Callable[[Path], Lines]  # from the data folder
@@ -27,7 +27,7 @@ def print_tables(description: str | None, *tables: Table) -> None:
     by_name = {each.__name__: each for each in tables}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--tables", nargs="+", choices=by_name, default=list(by_name))
-    parser.add_argument("--data", type=Path, default=CHECKOUT.parent / "shared" / "data")
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     prepare_environment(arguments.threads)

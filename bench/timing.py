@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+DATA = CHECKOUT.parent / "shared" / "data"  # the default of --data
 BUDGET = 0.4  # Seconds that are filled with repeats.
 CONTENDER_BUDGET = 2.0  # Seconds within which a possible winner gets at least three runs.
 SHORTEST_LIMIT = 2.0

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from kmeans_core import assign, kmeans
+from kmeans_core import Codebook, assign, kmeans
 
 if len(sys.argv) > 1:
     vectors = np.load(sys.argv[1], mmap_mode="r")
@@ -20,13 +20,14 @@ else:
 queries, stored = vectors[:200], vectors[200:]
 
 # Train on a sample; every stored vector still gets its exact code.
-codebook = kmeans(stored, 256, metric="cosine", max_samples=20_000, random_state=0)
+result = kmeans(stored, 256, metric="cosine", max_samples=20_000, random_state=0)
+codebook = Codebook(result.centers, metric="cosine")  # prepared once, for any number of queries
 
 neighbours = assign(queries, stored, metric="cosine")  # by a full search, for comparison
-nearest_cells = np.argsort(-queries @ codebook.centers.T, axis=1)
-sizes = np.bincount(codebook.labels, minlength=256)
+nearest_cells = codebook.assign(queries, n_nearest=16)
+sizes = np.bincount(result.labels, minlength=256)
 for count in (1, 4, 16):
     cells = nearest_cells[:, :count]
-    recall = (cells == codebook.labels[neighbours, None]).any(axis=1).mean()
+    recall = (cells == result.labels[neighbours, None]).any(axis=1).mean()
     searched = sizes[cells].sum(axis=1).mean() / len(stored)
     print(f"{count:2} of 256 cells: {searched:.1%} of the vectors, {recall:.0%} of the neighbours")

@@ -1,6 +1,7 @@
 """Plain NumPy k-means in float64, and awkward data to hold the library against it."""
 
 import math
+import tracemalloc
 
 import numpy as np
 from hypothesis import strategies as st
@@ -32,6 +33,21 @@ def assert_consistent(X, result, weights=None, p=2):
     if p == np.inf:
         true_inertia = (chosen if weights is None else chosen[weights > 0]).max()
     assert math.isclose(result.inertia, true_inertia, rel_tol=1e-11)
+
+
+def peak_memory(call):
+    """In bytes. The kernels allocate through NumPy, so this sees them too."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def picker(rng):
+    """A function that draws one of its arguments, of whatever type."""
+    return lambda *choices: choices[rng.integers(len(choices))]
 
 
 def blobs(rng, n, d, k, spread=4.0):

@@ -4,7 +4,7 @@ chunks    a collection as a list of chunks of whole rows
 declared  holding each block to what its collection declares
 row_order collections whose rows have no fixed order
 shard     one chunk on its worker, with its LocalEngine
-shards   putting a question to all the shards, through Dask
+shards    putting a question to all the shards, through Dask
 engine    the Engine over the shards, and the whole fit
 predict   one pass, with centres that stay where they are
 """

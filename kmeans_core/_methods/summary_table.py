@@ -1,7 +1,5 @@
 """The result of `summarize`, and how it reads in a terminal and in a notebook."""
 
-from __future__ import annotations
-
 import html
 import math
 import shutil
@@ -126,7 +124,7 @@ def _dashed(values: Array, style: str) -> list[str]:
 
 def _headline(summary: Summary) -> str:
     n, k = int(summary.sizes.sum()), len(summary.clusters)
-    line = f"{k:,} cluster{'s' * (k != 1)} of {n:,} row{'s' * (n != 1)}"
+    line = f"{count(k, 'cluster')} of {count(n, 'row')}"
     if math.isnan(summary.silhouette):
         return line
     line += f": {summary.explained:.1%} of the variation explained; "
@@ -233,6 +231,10 @@ def _html_table(columns: list[Column], contrasts: Doubles | None = None) -> str:
     # The classes keep a notebook from reading a name such as $a$ as mathematics.
     body = "".join(f"<tr>{row}</tr>" for row in rows)
     return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def printable(name: str) -> str:

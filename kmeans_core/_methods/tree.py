@@ -6,11 +6,10 @@ import numpy as np
 
 from .._core.backend import kernels
 from .._core.data import Data
-from .._core.reporting import steps
 from .._data.types import Array
 
 
-def tree_centers(data: Data, k: int, team: kernels.Team, verbose: int = 0) -> Array:
+def tree_centers(data: Data, k: int, team: kernels.Team) -> Array:
     """k centres; the last are the first row if the rows run out. It draws nothing."""
     weights, labels = data.training_weights(), np.zeros(data.n, np.int32)
     sums = kernels.Sums(data.rows, weights, k, team)
@@ -20,9 +19,7 @@ def tree_centers(data: Data, k: int, team: kernels.Team, verbose: int = 0) -> Ar
     exact = kernels.ExactCosts(data.rows, 2, team)
     sides, gains = np.zeros(data.n, np.int32), np.zeros(k)
     new, count = np.zeros(1, np.intp), 1
-    for place in steps(range(1, k), "Seeding", verbose):
-        if place < count:
-            continue  # the bar counts centres, and a level makes many
+    while count < k:
         exact.set_centers(centers[:count], as_given=True)
         gains[new] = kernels.bisect(exact, labels, weights, new, sides)[1]
         ranks = np.argsort(-gains[:count], kind="stable")

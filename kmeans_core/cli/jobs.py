@@ -191,8 +191,7 @@ def _read_centers(flag: str, path: Path, names: list[str]) -> Array:
 
 def save(outcome: Outcome, path: Path) -> None:
     """Write a model that `kmeans_core.load` reads."""
-    kept = {name: outcome.options[name] for name in ("metric", "p") if name in outcome.options}
-    model = kmeans_core.KMeans.from_centers(outcome.centers, **kept)
+    model = kmeans_core.KMeans.from_centers(outcome.centers, metric=outcome.metric, p=outcome.p)
     model.scaling_ = outcome._units
     if outcome.table.header or outcome.matrix.names != outcome.table.names:
         model.feature_names_in_ = np.array(outcome.matrix.names, dtype=object)

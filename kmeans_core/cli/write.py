@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from .._data.types import Array
+from .._methods.summary_table import count
 from .columns import listed
 from .reading import InputTable, distinct_names
 from .reading.numbers import ANY_NUMBER, matches
@@ -97,7 +98,7 @@ def _delimited(
     if guarded:
         table.notes.append(
             f"--labels puts an apostrophe before text such as {guarded[0][:30]!r} "
-            f"({len(guarded):,} cell{'s' * (len(guarded) > 1)}), so that a spreadsheet does not "
+            f"({count(len(guarded), 'cell')}), so that a spreadsheet does not "
             "run it; .xlsx and .parquet keep it as it is"
         )
 

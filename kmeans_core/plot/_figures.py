@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from .._methods.summary_table import count
 from ._inputs import Clustered, read_clustered
-from ._style import colours_of, count, new_axes, whole_ticks
+from ._style import colours_of, new_axes, whole_ticks
 from ._text import name_axes, write
 from ._view import Floats, View, view_of, visible_rows
 

@@ -10,9 +10,9 @@ from .._core.backend import kernels, thread_count
 from .._core.data import read_data
 from .._methods.silhouette import sampled_silhouettes
 from .._methods.summary import summary_of
-from .._methods.summary_table import aligned, shortened, telling_columns
+from .._methods.summary_table import aligned, count, shortened, telling_columns
 from ._inputs import read_clustered
-from ._style import colours_in_turn, count, new_axes, whole_ticks
+from ._style import colours_in_turn, new_axes, whole_ticks
 from ._text import name_ticks
 
 _MOST_COLUMNS, _MOST_NAMED, _MOST_WRITTEN = 30, 40, 12  # of a profile; clusters; with values

@@ -1,4 +1,4 @@
-"""What the figures share: axes, ticks, colours and titles."""
+"""What the figures share: axes, ticks and colours."""
 
 import numpy as np
 from matplotlib import colormaps
@@ -17,10 +17,6 @@ def new_axes(number: int, size: tuple[float, float] | None = None) -> list[Axes]
 
 def whole_ticks() -> MaxNLocator:
     return MaxNLocator(integer=True, steps=[1, 2, 5, 10])
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def colours_in_turn(number: int) -> Floats:

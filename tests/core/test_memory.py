@@ -2,11 +2,11 @@
 
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
 import scipy.sparse
+from reference import peak_memory
 
 import kmeans_core
 
@@ -38,12 +38,9 @@ def test_a_fit_keeps_to_its_budget(rng, n, d, dtype, k, hard):
             "init": lambda *_, **__: starts.pop(),
         }
     before = X.copy()
-    tracemalloc.start()  # the kernels allocate through NumPy, so this sees them
-    try:
-        kmeans_core.kmeans(X, k, max_iter=3, random_state=0, n_threads=THREADS, **options)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    peak = peak_memory(
+        lambda: kmeans_core.kmeans(X, k, max_iter=3, random_state=0, n_threads=THREADS, **options)
+    )
     centers = 8 * k * max(d, 8)
     assert 8 * n < peak <= X.nbytes + 64 * n + 5 * THREADS * centers + 2**20
     np.testing.assert_array_equal(X, before)
@@ -56,12 +53,8 @@ def test_a_thread_adds_only_a_few_copies_of_many_centres(rng, store, d):
     X, k = rng.random((30_000, d), dtype="f4"), 15_000
 
     def peak(threads):
-        tracemalloc.start()
-        try:
-            kmeans_core.kmeans(store(X), k, init=X[:k], max_iter=1, empty="keep", n_threads=threads)
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        options = {"init": X[:k], "max_iter": 1, "empty": "keep", "n_threads": threads}
+        return peak_memory(lambda: kmeans_core.kmeans(store(X), k, **options))
 
     assert (peak(5) - peak(1)) / 4 < 3 * X[:k].nbytes + 2**18
 

@@ -1,14 +1,12 @@
 """assign(n_nearest=m), against a stable sort of all the distances."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import SHAPES, costs
+from reference import SHAPES, costs, peak_memory, picker
 
 from kmeans_core import assign
 
@@ -16,10 +14,7 @@ from kmeans_core import assign
 @given(st.integers(0, 2**32 - 1))
 def test_any_rows_get_their_nearest_in_order(seed):
     rng = np.random.default_rng(seed)
-
-    def pick(*choices):
-        return choices[rng.integers(len(choices))]
-
+    pick = picker(rng)
     n, d, k = pick(1, 7, 33, 300, 2100), pick(1, 3, 8, 20, 50), pick(1, 2, 9, 40, 130, 1100)
     n, m, p = min(n, 300_000 // k), min(k, pick(1, 2, 8, 40, k)), pick(2, 2, 2, 1, 3, np.inf)
     shape = pick(*sorted(SHAPES))
@@ -68,7 +63,6 @@ def test_out_and_dask(rng):
         ({"n_nearest": 4}, "from 1 to 3"),
         ({"n_nearest": 0}, "from 1 to 3"),
         ({"n_nearest": 2, "out": np.empty(3, np.int32)}, r"shape \(3, 2\)"),
-        ({"n_nearest": 2, "balanced": True}, "balanced cannot be used with n_nearest"),
     ],
 )
 def test_refusals(options, message):
@@ -86,8 +80,5 @@ def test_a_missing_value_is_named(rng):
 @pytest.mark.unsanitized
 def test_there_is_no_matrix_of_rows_by_centres(rng):
     X = rng.random((20_000, 8))
-    tracemalloc.start()
-    assign(X, X[:5000], n_nearest=8, n_threads=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_memory(lambda: assign(X, X[:5000], n_nearest=8, n_threads=2))
     assert peak < 3e6

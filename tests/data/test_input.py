@@ -1,6 +1,5 @@
 """Every container gives the result of a plain array, or an error that says where it is wrong."""
 
-import tracemalloc
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
@@ -13,7 +12,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
-from reference import LAYOUTS
+from reference import LAYOUTS, peak_memory
 
 from kmeans_core import ISODATA, KMeans, MiniBatchKMeans, assign, kmeans, kmeans_plusplus, load
 
@@ -150,15 +149,6 @@ def test_no_copy_is_made_where_the_values_can_be_read(name, dtype):
     X = np.ones((10_000, 200), dtype)
     held = VIEWS[name](X)
     assert peak_memory(lambda: assign(held, X[:2], n_threads=1)) < X.nbytes / 4
-
-
-def peak_memory(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("library", ["ml_dtypes", "torch", "torch with a gradient"])

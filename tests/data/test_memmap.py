@@ -3,11 +3,10 @@
 import mmap
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
-from reference import blobs
+from reference import blobs, peak_memory
 
 from kmeans_core import KMeans, kmeans
 from kmeans_core._core import plan as plan_module
@@ -39,12 +38,7 @@ def as_if_huge(monkeypatch):
 
 
 def bytes_per_row(call, n):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1] / n
-    finally:
-        tracemalloc.stop()
+    return peak_memory(call) / n
 
 
 def assert_same_bits(X, on_disk, k, **options):

@@ -1,7 +1,5 @@
 """Sparse input: the dense result, with no dense copy."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +8,7 @@ import sklearn.cluster
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import assert_consistent, assert_nearest, costs, problems
+from reference import assert_consistent, assert_nearest, costs, peak_memory, problems
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from kmeans_core import KMeans, MiniBatchKMeans, assign, kmeans, kmeans_plusplus
@@ -108,12 +106,12 @@ def test_broken_matrices_and_other_metrics_are_refused():
 @pytest.mark.parametrize("Estimator", [KMeans, MiniBatchKMeans])
 def test_wide_data_is_never_made_dense(rng, Estimator):
     X = sp.random_array((20_000, 50_000), density=1e-4, format="csr", rng=rng)
-    tracemalloc.start()
-    model = Estimator(3, random_state=0, max_iter=3, n_threads=2).fit(X)
-    model.predict(X), model.transform(X), model.score(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 50 * 2**20  # 8 GB if dense
+
+    def every_call():
+        model = Estimator(3, random_state=0, max_iter=3, n_threads=2).fit(X)
+        model.predict(X), model.transform(X), model.score(X)
+
+    assert peak_memory(every_call) < 50 * 2**20  # 8 GB if dense
 
 
 def test_a_frame_of_sparse_columns(rng):

@@ -11,22 +11,7 @@ from kmeans_core import choose_k
 from kmeans_core._methods import choose_k as choose_module
 from kmeans_core._methods import scan as scan_module
 
-LABELLED = [
-    "s1",
-    "s2",
-    "s3",
-    "s4",
-    "a1",
-    "a2",
-    "a3",
-    "unbalance",
-    "birch1",
-    "birch2",
-    "d31",
-    "r15",
-    "dim032",
-    "dim128",
-]
+LABELLED = "s1 s2 s3 s4 a1 a2 a3 unbalance birch1 birch2 d31 r15 dim032 dim128"
 
 
 @pytest.fixture
@@ -34,7 +19,7 @@ def X(rng):
     return 20 * np.eye(7, 8)[rng.integers(7, size=600)] + rng.normal(size=(600, 8))
 
 
-@pytest.mark.parametrize("name", LABELLED)
+@pytest.mark.parametrize("name", LABELLED.split())
 def test_labelled_sets(shared, name):
     data = np.load(shared / "data" / f"{name}.npz")
     choice = choose_k(data["X"])

@@ -3,15 +3,13 @@
 import os
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
-import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import SHAPES, assert_consistent, blobs
+from reference import SHAPES, assert_consistent, blobs, peak_memory, picker
 
 import kmeans_core
 from kmeans_core import KMeans, MiniBatchKMeans, assign, kmeans
@@ -37,10 +35,7 @@ def X():
 @given(st.integers(0, 2**32 - 1))
 def test_any_rows_and_options_give_exact_labels_and_the_same_bits(seed):
     rng = np.random.default_rng(seed)
-
-    def pick(*choices):
-        return choices[rng.integers(len(choices))]
-
+    pick = picker(rng)
     n, d = pick(K, 300, 1000, 2500), pick(1, 2, 3, 5, 8, 17, 33, 70)
     X = SHAPES[pick(*sorted(SHAPES))](rng, n, d)
     dtype = pick("f8", "f4", "f2", "u1")
@@ -149,20 +144,6 @@ def test_the_estimator_a_memory_map_and_saving(X, tmp_path):
     assert_array_equal(kmeans_core.load(tmp_path / "model").cluster_centers_, fit(X).centers)
 
 
-def test_what_it_cannot_do_is_refused_by_name(X):
-    for name, options in [
-        ("manhattan", {"metric": "manhattan"}),
-        ("balanced", {"balanced": True}),
-        ("fixed", {"fixed": X[:2]}),
-    ]:
-        with pytest.raises(ValueError, match=f"{name}.*hierarchical"):
-            fit(X, **options)
-    with pytest.raises(ValueError, match=r"Sparse.*hierarchical"):
-        fit(scipy.sparse.csr_array(X))
-    with pytest.raises(ValueError, match=r"hierarchical.*Dask"):
-        fit(pytest.importorskip("dask.array").from_array(X))
-
-
 @pytest.mark.parametrize("row", [0, 4321])
 def test_a_missing_value_is_named(X, row):
     X = X.copy()
@@ -174,10 +155,7 @@ def test_a_missing_value_is_named(X, row):
 @pytest.mark.unsanitized
 def test_memory_is_as_stated(rng):
     X = rng.normal(size=(200_000, 4)).astype(np.float32)
-    tracemalloc.start()
-    fit(X, 1000, max_iter=2, n_threads=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_memory(lambda: fit(X, 1000, max_iter=2, n_threads=2))
     assert peak < X.nbytes + 128 * len(X)
 
 

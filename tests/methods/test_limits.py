@@ -4,7 +4,6 @@ import hashlib
 import os
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import peak_memory
 from scipy.optimize import linear_sum_assignment, linprog
 from scipy.spatial.distance import cdist
 
@@ -313,10 +313,9 @@ def test_a_nan_is_named():
 
 def test_memory_does_not_grow_with_the_clusters(rng):
     X = rng.random((40_000, 2))
-    tracemalloc.start()
-    kmeans(X, 1000, balanced=True, max_iter=1, random_state=0, n_threads=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_memory(
+        lambda: kmeans(X, 1000, balanced=True, max_iter=1, random_state=0, n_threads=2)
+    )
     assert peak < 1000 * len(X)  # which is one byte for each row and cluster
 
 

@@ -1,6 +1,5 @@
 """refine=True on one column, against the textbook recurrence."""
 
-import tracemalloc
 from fractions import Fraction
 from itertools import accumulate
 
@@ -9,7 +8,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import assert_consistent
+from reference import assert_consistent, peak_memory
 
 from kmeans_core import kmeans
 
@@ -155,8 +154,7 @@ def test_only_a_proven_optimum_is_called_optimal(rng, options):
 def test_memory_does_not_grow_with_the_clusters(rng, k, weighted):
     X = rng.normal(size=(200_000, 1)).astype(np.float32)
     weights = rng.random(len(X)) if weighted else None
-    tracemalloc.start()
-    kmeans(X, k, sample_weight=weights, refine=True, random_state=0, n_threads=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_memory(
+        lambda: kmeans(X, k, sample_weight=weights, refine=True, random_state=0, n_threads=2)
+    )
     assert peak <= X.nbytes + 64 * len(X)

@@ -6,14 +6,13 @@ import os
 import signal
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import assert_consistent, blobs, costs, problems
+from reference import assert_consistent, blobs, costs, peak_memory, problems
 
 from kmeans_core import assign, info, kmeans
 
@@ -203,10 +202,7 @@ def test_the_same_bits_for_any_instruction_set_and_threads(tmp_path):
 @pytest.mark.parametrize(("d", "k"), [(2, 20), (2, 300), (24, 300)])
 def test_memory_stays_within_the_promise(rng, d, k):
     X = blobs(rng, 100_000, d, k, spread=30).astype(np.float32)
-    tracemalloc.start()
-    kmeans(X, k, refine=True, random_state=0, n_threads=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_memory(lambda: kmeans(X, k, refine=True, random_state=0, n_threads=2))
     assert peak <= X.nbytes + (64 if k < 256 else 128) * len(X) + 40 * 8 * k * d  # short lists
 
 

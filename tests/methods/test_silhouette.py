@@ -1,13 +1,11 @@
 """The silhouette, against its definition and against scikit-learn."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import blobs, costs, problems
+from reference import blobs, costs, peak_memory, problems
 
 from kmeans_core import assign, kmeans, silhouette_samples, silhouette_score, summarize
 from kmeans_core._core.backend import kernels
@@ -109,10 +107,7 @@ def test_weights_in_a_summary(rng, metric):
 def test_memory_is_a_few_numbers_a_row(rng):
     X = rng.integers(256, size=(12_000, 64), dtype=np.uint8)
     labels = np.arange(len(X)) % 300
-    tracemalloc.start()
-    silhouette_samples(X, labels, n_threads=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_memory(lambda: silhouette_samples(X, labels, n_threads=2))
     assert peak < X.nbytes + 64 * len(X) + 2**20
 
 

@@ -1,11 +1,10 @@
 """Sparse rows with mostly empty columns are fitted on the others, to the same result."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import peak_memory
 
 from kmeans_core import assign, kmeans
 from kmeans_core._methods import fit as fit_module
@@ -47,12 +46,8 @@ def test_watching_changes_no_bit(rng, init):
 
 def test_only_the_result_is_as_wide_as_the_data(rng):
     X = hashed(rng, 2**20)
-    tracemalloc.start()
-    try:
-        result = kmeans(X, 8, random_state=0)
-        assert tracemalloc.get_traced_memory()[1] < 1.5 * result.centers.nbytes
-    finally:
-        tracemalloc.stop()
+    center_bytes = 8 * X.shape[1] * X.dtype.itemsize
+    assert peak_memory(lambda: kmeans(X, 8, random_state=0)) < 1.5 * center_bytes
 
 
 def test_an_error_names_the_callers_column(rng):
