@@ -116,8 +116,11 @@ def _numbers(table: InputTable, names: list[str]) -> tuple[NDArray[Any], dict[st
 
 
 def _as_matrix(cells: pl.DataFrame, values: NDArray[Any]) -> NDArray[Any]:
-    single = set(cells.dtypes) == {pl.Float32}
-    return np.array(values.T, np.float32 if single else np.float64, order="C")
+    return np.array(values.T, _float_type(cells), order="C")
+
+
+def _float_type(cells: pl.DataFrame) -> type:
+    return np.float32 if set(cells.dtypes) == {pl.Float32} else np.float64
 
 
 def _weights(
@@ -142,8 +145,7 @@ def _values(table: InputTable, cells: pl.DataFrame) -> NDArray[Any]:
     """A row of floats for each column, with NaN for what is not a number."""
     if table.lines is not None:
         return parse(stacked(cells), table.format.decimal).reshape(cells.width, -1)
-    single = set(cells.dtypes) == {pl.Float32}
-    values = np.full((cells.width, cells.height), np.nan, np.float32 if single else np.float64)
+    values: NDArray[Any] = np.full((cells.width, cells.height), np.nan, _float_type(cells))
     for row, column in zip(values, cells, strict=True):
         if column.dtype.is_float():
             row[:] = column.to_numpy()
@@ -196,6 +198,8 @@ def _complete_rows(
     else:
         cell = "" if cell is None else str(cell).strip()
         fault = f"{cell[:60]!r} is not a number" if cell else "the cell is empty"
+        if table.stored and not cell:  # calamine reads an error as an empty cell.
+            fault += ", or holds an error such as #DIV/0!"
     advice = f"mend it, or skip such rows ({np.count_nonzero(~kept):,}) with --drop-missing"
     if not kept.any():
         advice = "no row has all its numbers, so see --columns, --separator and --decimal"

@@ -10,7 +10,8 @@ import polars as pl
 from .reading import InputTable, stacked
 from .reading.numbers import MISSING, matches, parse
 
-_CODE = r"[-+]?0[0-9].*|\+[0-9 ]+"  # 007 and +44 770 are not the numbers 7 and 44,770.
+# 007, +44 770 and 12E3 are not the numbers 7, 44,770 and 12,000.
+_CODE = r"[-+]?0[0-9].*|\+[0-9 ]+|[0-9]+[eE][0-9]+"
 _EXACT = 2**53
 
 
@@ -31,7 +32,7 @@ def typed_columns(table: InputTable, used: list[str]) -> pl.DataFrame:
         elif (
             is_lost[i].any()
             or unread[i].all()
-            or not (is_measured or _are_amounts(column, values[i]))
+            or not (is_measured or _are_amounts(column, values[i], table.format.decimal))
         ):
             columns.append(column)
         else:
@@ -39,11 +40,17 @@ def typed_columns(table: InputTable, used: list[str]) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _are_amounts(column: pl.Series, values: Any) -> bool:
+def _are_amounts(column: pl.Series, values: Any, decimal: str | None) -> bool:
     """A long whole number is an id. It stays text, since a float would round it."""
     is_long = abs(values) >= _EXACT
     has_long_id = is_long.any() and matches(column.filter(is_long), "[-+]?[0-9 ]+").any()
-    return not (has_long_id or matches(column, _CODE).any())
+    return not (has_long_id or matches(column, _CODE).any() or _are_versions(column, decimal))
+
+
+def _are_versions(column: pl.Series, decimal: str | None) -> bool:
+    """Beside 1.9, the last zero of 1.10 means something. Beside 1.95, it only pads a price."""
+    fractions = column.str.extract(rf"[{decimal or '.'}]([0-9]+)\s*$").drop_nulls()
+    return fractions.str.contains(".0$").any() and fractions.str.len_bytes().n_unique() > 1
 
 
 def _as_numbers(column: pl.Series, values: Any) -> pl.Series:

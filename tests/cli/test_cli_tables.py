@@ -186,6 +186,21 @@ def test_labels_join_back(output, suffix):
     assert ("apostrophe before text such as '=1+1' (1 cell)" in text) == (suffix == "csv")
 
 
+@pytest.mark.parametrize(
+    ("cells", "wanted"),
+    [
+        (["1.10", "1.9", "2"], ["1.10", "1.9", "2"]),
+        (["12E3", "4711", ""], ["12E3", "4711", None]),
+        (["1.10", "1.95", "2"], [1.1, 1.95, 2]),
+        (["1.0", "1.25", "1.2E+03"], [1, 1.25, 1200]),
+    ],
+)
+def test_versions_and_codes_stay_text_but_prices_do_not(output, cells, wanted):
+    Path("in.csv").write_text("x,other\n" + "".join(f"0.5,{cell}\n" for cell in cells))
+    output("fit in.csv -k 1 --columns x --labels out.parquet")
+    assert pl.read_parquet("out.parquet")["other"].to_list() == wanted
+
+
 def test_distances_use_the_files_decimal_mark(output):
     Path("in.csv").write_text("a;b\n1,5;2\n2,5;2\n;2\n")
     assert output("fit in.csv -k 1 --drop-missing --labels - --distances").splitlines() == [
@@ -234,7 +249,7 @@ def test_a_workbook_in_and_out(output):
     ("last", "message"),
     [
         (["15", None, None, None, "old", 1], "row 7, column age: 'old' is not a number"),
-        (["15", None, None, None, "#N/A", 1], "row 7, column age"),
+        (["15", None, None, None, "#N/A", 1], "row 7, column age: .* holds an error"),
         (["Total", None, None, None, 102, 1234.625], "row 7 looks like a row of totals"),
     ],
 )
