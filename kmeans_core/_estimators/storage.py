@@ -21,7 +21,6 @@ from .._data.types import Array
 from .base import Model
 
 FORMAT, VERSION = "kmeans-core model", 2
-# A model without these options is written in format 1, which every release opens.
 _SINCE_FORMAT_2 = ("size_min", "size_max", "balanced", "fixed")
 _KINDS = ("KMeans", "MiniBatchKMeans", "BisectingKMeans", "ISODATA")
 # What zipfile, NumPy, json and the model's own checks raise for bytes that are no model.
@@ -39,7 +38,10 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     # Code and generators are not data, and the centres no longer depend on them.
     options = {name: value for name, value in options.items() if _is_data(value)}
     names = getattr(model, "feature_names_in_", None)
-    in_use = model._options().constraints
+    checked = model._options()
+    in_use = checked.constraints
+    # Any other model is written in format 1, which every release opens.
+    is_new = in_use or checked.algorithm == "hierarchical" or model._kind == "BisectingKMeans"
     for name in set(_SINCE_FORMAT_2) - set(in_use):
         options.pop(name, None)
     for name in ("init", "fixed"):
@@ -57,7 +59,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         del arrays["counts"]  # those of centres that the user has since replaced
     header = {
         "format": FORMAT,
-        "version": 2 if in_use else 1,
+        "version": 2 if is_new else 1,
         "class": model._kind,
         "options": options,
         "feature_names": None if names is None else list(names),

@@ -1,4 +1,5 @@
 import inspect
+import json
 
 import numpy as np
 import pytest
@@ -79,6 +80,8 @@ def test_saving_and_refusals(rng, tmp_path):
     model = BisectingKMeans(3, bisecting_strategy="largest_cluster").fit(X)
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").get_params() == model.get_params()
+    with np.load(tmp_path / "model") as file:
+        assert json.loads(file["header"].item())["version"] == 2
     for name, value in {"init": X[:2], "metric": "manhattan", "algorithm": "hierarchical"}.items():
         with pytest.raises(ValueError, match=name):
             BisectingKMeans(2, **{name: value}).fit(X)

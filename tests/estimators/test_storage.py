@@ -57,9 +57,10 @@ def test_files_of_format_2_open():
         ({"balanced": True}, 2),
         ({"size_min": np.arange(4), "size_max": np.float32(1e6)}, 2),
         ({"fixed": np.eye(2, 3)}, 2),
+        ({"algorithm": "hierarchical"}, 2),
     ],
 )
-def test_only_limits_and_fixed_centres_need_format_2(X, path, options, version):
+def test_only_what_format_1_lacks_needs_format_2(X, path, options, version):
     model = KMeans(4, random_state=0, **options).fit(X)
     model.save(path)
     with np.load(path) as file:
