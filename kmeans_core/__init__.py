@@ -50,6 +50,7 @@ __all__ = [
 ]
 
 # A pickle names a class by its module. New ones name this one, and those of 0.1.0 these others.
+# `get_type_hints` then looks here too, so the fields of a public class have no string annotations.
 Choice.__module__ = Clustering.__module__ = Iteration.__module__ = Summary.__module__ = __name__
 Clusterings.__module__ = Codebook.__module__ = __name__
 for _former in "_isodata", "_result", "_choose_k":

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import fields
 from pathlib import Path
+from typing import get_type_hints
 
 import numpy as np
 import pytest
@@ -97,3 +98,9 @@ def test_new_pickles_name_only_the_package():
     ]
     words = {str(argument) for _, argument, _ in pickletools.genops(pickle.dumps(things))}
     assert {word for word in words if word.startswith("kmeans_core")} == {"kmeans_core"}
+
+
+@pytest.mark.parametrize("name", sorted(set(kmeans_core.__all__) - {"Clusterings"}))
+def test_annotations_resolve(name):
+    public = getattr(kmeans_core, name)
+    assert set(get_type_hints(public)) >= set(getattr(public, "__annotations__", ()))

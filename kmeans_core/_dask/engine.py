@@ -18,7 +18,7 @@ from .._core.results import Clustering
 from .._data.arrays import MOST_ROWS
 from .._data.centers import Shape, read_start
 from .._data.draws import Random, RandomDraws, draw_ranks
-from .._data.metrics import NO_DIRECTION, Metric, metric_of
+from .._data.metrics import NO_DIRECTION, WITH_MEANS, Metric, metric_of
 from .._data.options import Options, refuse
 from .._data.rules import N_CLUSTERS, ParameterError
 from .._data.types import Array, Count, Doubles, Indices
@@ -182,7 +182,7 @@ def _refuse_what_cannot_run(options: Options, metric: Metric) -> None:
     if not metric.has_means:
         raise ParameterError(
             f"metric={options.metric!r} cannot be fitted on Dask: its centres do not follow from "
-            "sums of rows. Use 'euclidean' or 'cosine'."
+            f"sums of rows. Use {WITH_MEANS}."
         )
     if options.algorithm == "hierarchical":
         raise ParameterError("algorithm='hierarchical' cannot run on Dask.")

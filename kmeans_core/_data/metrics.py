@@ -135,6 +135,7 @@ NO_DIRECTION = "metric='cosine' needs a row of positive weight that is not all z
 EUCLIDEAN = Metric("euclidean", 2.0)
 _NAMED = {each.name: each for each in (EUCLIDEAN, Metric("manhattan", 1.0), Cosine("cosine", 2.0))}
 NAMES_WITH_MEANS = tuple(name for name, metric in _NAMED.items() if metric.has_means)
+WITH_MEANS = " or ".join(map(repr, NAMES_WITH_MEANS))  # for messages
 
 
 @lru_cache(maxsize=32)

@@ -31,8 +31,8 @@ MOST_THREADS = 1024
 
 MetricName: TypeAlias = Literal["euclidean", "manhattan", "minkowski", "cosine"]
 InitName: TypeAlias = Literal["k-means++", "k-means||", "random"]
-Init: TypeAlias = "InitName | Table | Callable[..., Any]"
-Sizes: TypeAlias = "float | Sequence[float] | Array"
+Init: TypeAlias = InitName | Table | Callable[..., Any]
+Sizes: TypeAlias = float | Sequence[float] | Array
 StopRule: TypeAlias = Literal["shift", "objective"]
 EmptyRule: TypeAlias = Literal["relocate", "keep"]
 Algorithm: TypeAlias = Literal["lloyd", "elkan", "hierarchical"]

@@ -1,7 +1,5 @@
 """The ISODATA estimator."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from .._core.data import Data

@@ -1,7 +1,5 @@
 """KMeans."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 from .._core.data import Data

@@ -1,7 +1,5 @@
 """MiniBatchKMeans."""
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
@@ -11,7 +9,7 @@ from .._core.data import Data, read_data
 from .._core.predict import label_rows
 from .._core.results import Clustering
 from .._data.columns import feature_names
-from .._data.draws import RandomDraws
+from .._data.draws import RandomDraws, is_seed
 from .._data.options import Fitting, Options, option, options_of
 from .._data.rules import COUNT, FLAG, N_CLUSTERS, NON_NEGATIVE, Rule, integer
 from .._data.types import Array, Doubles, Labels
@@ -84,7 +82,7 @@ class MiniBatchKMeans(Model, Fitting, Batching):
             names, dtype = feature_names(data.columns), data.dtype
         # A seed for each step needs no state, so a stream goes on alike after save and load.
         seed = options.random_state
-        if isinstance(seed, (int, np.integer)):
+        if is_seed(seed):
             seed = (int(seed) + n_steps * 0x9E3779B1) % 2**32
         with data.explaining(), RandomDraws(seed) as random:
             if not started:

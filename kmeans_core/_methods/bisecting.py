@@ -15,6 +15,7 @@ from .._core.prepared import team_for
 from .._core.reporting import steps
 from .._core.results import Clustering
 from .._data.draws import Random, RandomDraws
+from .._data.metrics import WITH_MEANS
 from .._data.options import Options
 from .._data.rules import ParameterError
 from .._data.types import Array, Doubles, Indices
@@ -38,7 +39,9 @@ def fit_bisecting(data: Data, k: int, options: Options, strategy: Strategy) -> C
     """The centres are the leaves' means, from left to right. A row goes to the nearest of all."""
     check_n_clusters(k, data.n)
     if not data.metric.has_means:
-        raise ParameterError(f"metric={options.metric!r} cannot be used with BisectingKMeans.")
+        raise ParameterError(
+            f"metric={options.metric!r} cannot be used with BisectingKMeans. Use {WITH_MEANS}."
+        )
     weights, team = data.training_weights(), team_for(data, k, options)
     leaves = [Leaf(0, (), np.arange(data.n) if weights is None else np.flatnonzero(weights))]
     n_iter = 0

@@ -1,7 +1,5 @@
 """choose_k: grow the clustering one centre at a time, score each k, and finish the best."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +9,7 @@ from .._core.engine import LocalEngine
 from .._core.reporting import warn
 from .._core.results import Clustering
 from .._data.draws import Random, RandomDraws
-from .._data.metrics import metric_of
+from .._data.metrics import EUCLIDEAN, WITH_MEANS, metric_of
 from .._data.options import Options, refuse
 from .._data.rules import N_CLUSTERS, ParameterError, one_of
 from .criteria import CRITERIA, Criterion
@@ -62,7 +60,7 @@ def choose(
         if criterion == "elbow" and data.metric.p == math.inf:
             # One row sets that objective, so it falls in steps, and each looks like an elbow.
             searching = replace(options, metric="euclidean", p=None)
-            sample = replace(sample, metric=metric_of("euclidean", None))
+            sample = replace(sample, metric=EUCLIDEAN)
         engine = LocalEngine(sample, 64, searching)
         judge = CRITERIA[criterion](engine, searching, random)
         least = max(min_k, judge.least_k)
@@ -138,6 +136,6 @@ def _check(min_k: int, max_k: int | None, criterion: str, options: Options) -> N
     refuse("choose_k", options.constraints, "give kmeans a number of clusters")
     if criterion == "calinski_harabasz" and not metric_of(options.metric, options.p).has_means:
         raise ParameterError(
-            f"criterion='calinski_harabasz' compares variances, so it needs the euclidean or "
-            f"cosine metric, not {options.metric!r}."
+            f"criterion='calinski_harabasz' compares variances, so it needs the metric "
+            f"{WITH_MEANS}, not {options.metric!r}."
         )
