@@ -1,4 +1,4 @@
-"""The Python examples of each page run, top to bottom, in an empty folder."""
+"""The Python examples of each page run, top to bottom, in an empty folder; its links arrive."""
 
 import re
 from dataclasses import fields
@@ -31,3 +31,18 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_the_reference_has_every_public_name_and_option():
     for name in [*kmeans_core.__all__, *(option.name for option in fields(Options))]:
         assert re.search(f"`{name}[`(]", TEXT_OF["docs/api.md"]), name
+
+
+def prose(path):
+    return re.sub(r"(?ms)^```.*?^```", "", path.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("page", [*TEXT_OF, "CHANGELOG.md", "bench/README.md"])
+def test_links_arrive(page):
+    path = ROOT / page
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(path)):
+        target = path.parent / file if file else path
+        assert target.exists(), file
+        if anchor:  # as GitHub makes it of a heading
+            headings = re.findall(r"(?m)^#+ (.*)", prose(target).lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], file
