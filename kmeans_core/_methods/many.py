@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
@@ -64,30 +64,35 @@ def _naming(problem: int) -> Iterator[None]:
         raise
 
 
-def _read_problems(problems: Any) -> Array | Sequence[Any]:
+def _entries(given: Any, name: str) -> Array | list[Any]:
+    """A list, whose entries may differ in length; or an array of any shape."""
+    holds_objects = getattr(given, "ndim", 0) == 1 and getattr(given, "dtype", None) == np.object_
+    if holds_objects or isinstance(given, (Sequence, Iterator, ValuesView)):
+        return list(given)
+    return as_array(given, name)
+
+
+def _read_problems(given: Any) -> Array | list[Any]:
     wanted = "problems must be a 3-D array, or a list of tables"
-    if not isinstance(problems, Sequence):
-        if is_dask(problems) or is_sparse(problems):
-            raise ValueError(f"{wanted}. Got a {type(problems).__name__}.")
-        if isinstance(problems, Iterator):
-            return _read_problems(list(problems))
-        problems = as_array(problems, "problems")
-        if problems.ndim != 3:
-            raise ValueError(
-                f"{wanted}. Got shape {problems.shape}. If each row of a matrix is a problem of "
-                "one column, pass matrix[:, :, None]."
-            )
+    is_grouped = hasattr(type(given), "get_group")  # which yields pairs of a name and a frame
+    if is_dask(given) or is_sparse(given) or is_grouped or isinstance(given, (str, Mapping)):
+        raise ValueError(f"{wanted}. Got a {type(given).__name__}.")
+    problems = _entries(given, "problems")
+    if isinstance(problems, np.ndarray) and problems.ndim != 3:
+        raise ValueError(
+            f"{wanted}. Got shape {problems.shape}. If each row of a matrix is a problem of "
+            "one column, pass matrix[:, :, None]."
+        )
     if not len(problems):
         raise ValueError(f"{wanted}, with at least one problem.")
-    checked: Array | Sequence[Any] = problems
-    return checked
+    return problems
 
 
-def _one_for_each(name: str, given: Any, count: int) -> Array | Sequence[Any]:
+def _one_for_each(name: str, given: Any, count: int) -> Array | list[Any]:
     if given is None:
         return [None] * count
-    each: Array | Sequence[Any] = given if isinstance(given, Sequence) else as_array(given, name)
-    found = len(each) if getattr(each, "ndim", 1) else "only a number"
+    each = _entries(given, name)
+    found = len(each) if getattr(each, "ndim", 1) else f"only one {type(given).__name__}"
     if found != count:
         raise ValueError(f"{name} needs one entry for each of {count} problems. It has {found}.")
     return each
@@ -167,15 +172,19 @@ def _repays_spreading(tables: list[Data], k: int, options: Options, threads: int
         return False
     if not is_seed(options.random_state) and _draws_to_the_end(options):
         return False
-    sizes = (sample_size(data.n, k, options) or data.n for data in tables)
-    work = [
-        n * (data.rows.stored_per_row + 8) * (k + 8) for n, data in zip(sizes, tables, strict=True)
-    ]
+    work = [_work(data, k, options) for data in tables]
     return (
         threads > 1
         and sum(work) >= TUNING.spread_from_work * len(work)
         and max(work) <= min(TUNING.spread_up_to_work, sum(work) / threads)
     )
+
+
+def _work(data: Data, k: int, options: Options) -> float:
+    """After a fit of a sample, all the rows get labels. Ctrl-C cannot end that on a thread."""
+    sample = sample_size(data.n, k, options)
+    rows = data.n if sample is None else max(sample, data.n / TUNING.passes_in_a_fit)
+    return rows * (data.rows.stored_per_row + 8) * (k + 8)
 
 
 def _draws_to_the_end(options: Options) -> bool:

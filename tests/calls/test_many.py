@@ -6,7 +6,9 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from collections import deque
 from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -114,6 +116,41 @@ def test_any_tables_and_a_start_for_each(rng):
         assert found.inertia.tolist() == [kmeans(X, 4, init=X[:4]).inertia for X in tables]
 
 
+@pytest.mark.parametrize(
+    "hold", [deque, iter, lambda each: dict(enumerate(each)).values(), partial(np.array, dtype="O")]
+)
+def test_tables_and_weights_of_unequal_lengths_in_any_container(rng, hold):
+    tables, weights = [rng.random((n, 2)) for n in (9, 30)], [rng.random(n) for n in (9, 30)]
+    found = kmeans_many(hold(tables), 3, hold(weights), random_state=0)
+    assert found.inertia.tolist() == [
+        kmeans(X, 3, sample_weight=own, random_state=0).inertia
+        for X, own in zip(tables, weights, strict=True)
+    ]
+    columns = rng.random((2, 9, 1))
+    found = kmeans_many(columns, 3, hold([weights[0], None]), refine=True)
+    assert found.inertia[0] == kmeans(columns[0], 3, sample_weight=weights[0], refine=True).inertia
+
+
+def test_groups_of_a_frame_are_refused_by_name():
+    groups = pytest.importorskip("pandas").DataFrame({"a": range(6)}).groupby([0, 1] * 3)
+    with pytest.raises(ValueError, match=r"list of tables\. Got a DataFrameGroupBy"):
+        kmeans_many(groups, 2)
+
+
+@pytest.mark.parametrize(("n", "spread"), [(2000, True), (50_000, False)])
+def test_a_long_pass_after_a_sample_stays_where_ctrl_c_can_end_it(rng, n, spread):
+    threads = set()
+
+    def fit(*arguments, real=many.fit):
+        threads.add(threading.current_thread())
+        return real(*arguments)
+
+    tuning = replace(many.TUNING, spread_up_to_work=1e5)
+    with patch.multiple(many, fit=fit, thread_count=int, TUNING=tuning):
+        kmeans_many(rng.random((2, n, 2)), 4, max_samples=100, n_threads=2)
+    assert (threading.current_thread() not in threads) == spread
+
+
 def test_slices_are_read_in_place_on_several_threads(rng):
     X = rng.normal(size=(4000, 4 * 64)).astype(np.float32)
     slices, threads = X.reshape(-1, 4, 64).transpose(1, 0, 2), set()
@@ -201,6 +238,7 @@ def test_too_few_distinct_rows_warn(options):
     ("problems", "options", "message"),
     [
         (np.ones((4, 9)), {}, r"3-D array.*matrix\[:, :, None\]"),
+        ({"a": np.eye(3)}, {}, "list of tables. Got a dict"),
         ([], {}, "at least one problem"),
         (scipy.sparse.eye(3), {}, "3-D array"),
         (np.ones((2, 0, 1)), {"refine": True}, "Problem 0: X has 0 sample"),
@@ -209,7 +247,7 @@ def test_too_few_distinct_rows_warn(options):
         ([np.eye(3), np.eye(4)], {}, "Problem 1: X has 4 columns, but problem 0 has 3"),
         ([np.eye(3), [["a"] * 3]], {}, "Problem 1: .* text"),
         ([np.eye(3)], {"sample_weight": np.ones(3)}, "one entry for each of 1 problems"),
-        ([np.eye(3)], {"sample_weight": 2}, "only a number"),
+        ([np.eye(3)], {"sample_weight": 2}, "only one int"),
         ([np.eye(3)], {"init": np.ones((2, 2, 3))}, "init needs one entry"),
         ([np.eye(3)], {"history": True}, "history cannot be used with kmeans_many"),
         ([np.eye(3)], {"callback": print}, "callback cannot be used with kmeans_many"),
