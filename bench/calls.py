@@ -16,7 +16,8 @@ from bench.data import Array
 from bench.engine import seconds
 from bench.tables import Lines, print_tables, tell_faiss_the_cpu
 
-CODEBOOKS = [(16, 8), (16, 768), (256, 8), (256, 128), (1024, 256), (16_384, 128), (65_536, 768)]
+CODEBOOKS = [(4, 8), (4, 768), (16, 8), (16, 768), (256, 8), (256, 128), (1024, 256)]
+CODEBOOKS += [(16_384, 128), (65_536, 768)]
 BATCHES = [1, 10, 100, 1000, 10_000]
 FAISS_SETTINGS: dict[str, Any] = {"init": "random", "n_init": 1, "max_iter": 25, "tol": 0}
 

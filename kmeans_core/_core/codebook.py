@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from .._data.metrics import Metric
 from .._data.options import Measuring
 from .._data.types import Array, Doubles, Labels
@@ -20,6 +22,8 @@ class _Routing(NamedTuple):
     ready_from_rows: float  # from here on, a pass that is kept ready takes the batch
     ready_up_to_rows: float  # up to where the set-up of an ordinary one hardly counts
     ready_row_cycles: float
+    in_place_from_rows: float  # from here on, one that reads float32 rows in place does
+    in_place_row_cycles: float
     cycles_per_thread: float
     ready_precision: kernels.Precision
 
@@ -29,7 +33,7 @@ class CodedCodebook:
 
     def __init__(self, centers: Array, metric: Metric) -> None:
         self.centers, self.coded = centers, _code(centers, metric)
-        self._routing = _route(self.coded, len(centers), centers.shape[1], metric)
+        self._routing = _route(self.coded, centers, metric)
         self.calls = kernels.CodebookCalls(self.coded, self._routing._asdict(), thread_count)
 
     def nearest(
@@ -56,8 +60,8 @@ class CodedCodebook:
         return labels
 
 
-def _route(coded: kernels.CodedCenters, k: int, d: int, metric: Metric) -> _Routing:
-    t, precision = TUNING, kernels.Precision.FLOAT_CODES
+def _route(coded: kernels.CodedCenters, centers: Array, metric: Metric) -> _Routing:
+    (k, d), t, precision = centers.shape, TUNING, kernels.Precision.FLOAT_CODES
     # An ordinary pass first copies and codes the centres, and is then quicker for each row.
     setup = t.pass_cycles + t.center_value_cycles * k * d
     row_cycles = 20 + d + k * (d + 12) / 64
@@ -65,12 +69,20 @@ def _route(coded: kernels.CodedCenters, k: int, d: int, metric: Metric) -> _Rout
     if coded.precision is not None and k * d > t.float_up_to_values_in_one_pass:
         precision = max(coded.precision, kernels.Precision.INT16_CODES)
     has_ready = is_small and not metric.unit_rows and kernels.usable_precisions(d, metric.p)
+    has_in_place = (
+        has_ready
+        and metric.p == 2
+        and centers.dtype == np.float32
+        and k <= min(t.in_place_up_to_clusters, math.sqrt(2 * d))
+    )
     return _Routing(
         setup / t.query_cycles,
         t.longest_query_list,
         t.ready_from_rows + d / t.columns_per_later_row if has_ready else math.inf,
         t.ready_up_to_setups * setup / row_cycles,
         row_cycles,
+        t.in_place_from_rows if has_in_place else math.inf,
+        40 + d / 3 + k * (d / 24 + 4),
         t.query_cycles_per_thread,
         precision,
     )

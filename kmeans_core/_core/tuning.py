@@ -71,11 +71,14 @@ class Tuning:
     ready_up_to_clusters: int = 256  # for a codebook this short
     ready_up_to_values: int = 2**16  # and this small,
     ready_up_to_setups: float = 12  # and for a batch that takes as long as so many set-ups
+    in_place_from_rows: int = 4  # float32 rows are quicker to read in place than to code,
+    in_place_up_to_clusters: int = 24  # for so many centres, or the root of twice the width
     longest_query_list: int = 256  # of nearest centres: a query keeps it sorted, a pass in a heap
 
     # Many problems
     spread_from_work: float = 1e6  # rows x columns x centres of one, to get a thread to itself,
     spread_up_to_work: float = 2e9  # up to where threads share one fit just as well
+    passes_in_a_fit: float = 8  # what a fit of a sample is worth, beside the pass over all rows
     values_to_level_at_once: int = 2**17  # by each thread, in problems of one column
 
     # Sparse rows

@@ -79,6 +79,7 @@ ctypedef struct Routing:
     # kmeans_core/_core/codebook.py explains each entry.
     double most_queries, longest_list, cycles_per_thread
     double ready_from_rows, ready_up_to_rows, ready_row_cycles
+    double in_place_from_rows, in_place_row_cycles
     Precision ready_precision
 
 
@@ -88,7 +89,7 @@ cdef class CodebookCalls:
     cdef Handle handle
     cdef Routing routing
     cdef object thread_count
-    cdef dict idle_passes    # by their threads
+    cdef dict idle_passes    # by their threads: negative for those that read in place
 
     def __init__(self, CodedCenters coded not None, Routing routing, thread_count):
         self.coded, self.routing, self.thread_count = coded, routing, thread_count
@@ -116,17 +117,19 @@ cdef class CodebookCalls:
             return None
         cdef cnp.npy_intp[2] shape = [cnp.PyArray_DIM(X, 0), n_nearest or 1]
         cdef int axes = 1 if n_nearest is None else 2
+        cdef Table rows = dense_table(X)
+        cdef bint in_place = rows.n >= self.routing.in_place_from_rows and lies_in_place(&rows)
         cdef bint ready = shape[1] == 1 and (
-            self.routing.ready_from_rows <= shape[0] <= self.routing.ready_up_to_rows)
+            in_place or self.routing.ready_from_rows <= rows.n <= self.routing.ready_up_to_rows)
         if not ready and shape[0] > self.routing.most_queries:
             return None
         labels = cnp.PyArray_EMPTY(axes, shape, cnp.NPY_INT32, 0)
-        cdef Request request = Request(
-            dense_table(X), shape[1], <int*>cnp.PyArray_DATA(labels), NULL)
+        cdef Request request = Request(rows, shape[1], <int*>cnp.PyArray_DATA(labels), NULL)
         if return_distances:
             distances = cnp.PyArray_EMPTY(axes, shape, cnp.NPY_DOUBLE, 0)
             request.distances = <double*>cnp.PyArray_DATA(distances)
-        if self.pass_over(&request, n_threads) if ready else self.query(&request, n_threads):
+        if (self.pass_over(&request, in_place, n_threads) if ready
+                else self.query(&request, n_threads)):
             return None
         return (labels, distances) if return_distances else labels
 
@@ -141,13 +144,16 @@ cdef class CodebookCalls:
         cdef Team team = Team(1 if n <= STRIP // 2 else self.threads_for(cycles, n_threads))
         return CodebookSearch(self.coded).run(request[0], team)
 
-    cdef inline int pass_over(self, const Request* request, n_threads) except -1:
-        cdef double cycles = request.rows.n * self.routing.ready_row_cycles
+    cdef inline int pass_over(self, const Request* request, bint in_place, n_threads) except -1:
+        cdef double cycles = request.rows.n * (
+            self.routing.in_place_row_cycles if in_place else self.routing.ready_row_cycles)
         cdef int threads = self.threads_for(cycles, n_threads)
+        kind = -threads if in_place else threads
         # Taken out while it is in use, so that a call from another thread makes its own.
-        cdef ReadyPass ready = self.idle_passes.pop(threads, None)
+        cdef ReadyPass ready = self.idle_passes.pop(kind, None)
         if ready is None:
-            ready = ReadyPass(self.coded, self.routing.ready_precision, threads)
+            ready = ReadyPass(
+                self.coded, None if in_place else self.routing.ready_precision, threads)
         cdef int failed = ready.run(request, cycles)
-        self.idle_passes[threads] = ready
+        self.idle_passes[kind] = ready
         return failed

@@ -5,5 +5,6 @@ from libc.stdlib cimport free, malloc
 
 include "calls/query_codes.pxi"
 include "calls/codebook.pxi"
+include "calls/in_place.pxi"
 include "calls/ready_pass.pxi"
 include "calls/interface.pxi"

@@ -104,6 +104,29 @@ def test_batch_after_batch_for_a_small_codebook_gives_the_bits_of_no_screen(prob
         np.testing.assert_allclose(found[1], distances[:, 0], 4e-16 * (options.get("p") == 3), 0)
 
 
+@settings(max_examples=3 * settings().max_examples)
+@given(
+    problems(most_rows=300, widths=(5, 9, 16, 17, 31, 32, 33, 130, 300), most_clusters=25),
+    st.sampled_from([1, 1, 1e-12, 1e-21, 1e-42, 1e11, 1e19]),
+    st.sampled_from([np.s_[:], np.s_[::-2], np.s_[:4], np.s_[:19], np.s_[:33]]),
+    st.integers(0, 10**6),
+)
+def test_float32_rows_read_in_place_get_the_bits_of_no_screen(problem, scale, some, seed):
+    X, k, _ = problem
+    X = np.clip(X.astype(float) * scale, -1e38, 1e38).astype(np.float32, order="C")
+    centers = X[:k].copy()
+    X[1::3] = centers[seed % k] / 2 + X[1::3] / 2
+    X[2::3] = centers[0] / 2 + centers[np.arange(len(X[2::3])) % k] / 2  # ties, but for rounding
+    codebook, X = Codebook(centers), X[some]
+    labels, distances = without_a_screen(X, centers, 1, {})
+    found = codebook.assign(X, return_distances=True, n_threads=1 + seed % 3)
+    np.testing.assert_array_equal(found[0], labels[:, 0])
+    np.testing.assert_array_equal(found[1], distances[:, 0])
+    X[seed % len(X), seed % X.shape[1]] = (np.nan, -np.nan, np.inf)[seed % 3]
+    with pytest.raises(ValueError, match=r"NaN|infinity"):
+        codebook.assign(X)
+
+
 @pytest.mark.parametrize("n", [1, 9, 300, 5000])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize(
@@ -164,9 +187,9 @@ def test_it_cannot_be_changed_and_its_copies_agree(rng):
         assert each.centers.dtype == np.float32
 
 
-@pytest.mark.parametrize(("k", "d", "n"), [(9000, 128, 1), (200, 8, 500)])
+@pytest.mark.parametrize(("k", "d", "n"), [(9000, 128, 1), (200, 8, 500), (8, 100, 150)])
 def test_threads_share_one(rng, k, d, n):
-    centers, X = rng.normal(size=(k, d)), rng.normal(size=(200 * n, d))
+    centers, X = (rng.standard_normal((rows, d), np.float32) for rows in (k, 200 * n))
     codebook = Codebook(centers)
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(codebook.assign, X.reshape(200, n, d)))
