@@ -202,6 +202,7 @@ class LocalEngine:
         return kernels.cheapest_mergers(exact, weights)
 
     def seeder(self, trials: int) -> kernels.Seeder:
+        self._prepared.project()
         screen, boxes = self._prepared.screen, self._prepared.boxes()
         return kernels.Seeder(screen, boxes, self.metric.p, self.weights, trials)
 

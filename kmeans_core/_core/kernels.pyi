@@ -67,6 +67,10 @@ class DenseScreen(Screen):
         adaptive: bool = ...,
     ) -> None: ...
 
+class ProjectedScreen(DenseScreen):
+    n_axes: int
+    def project(self, most: int, k: int) -> None: ...
+
 class SparseScreen(Screen):
     def __init__(self, rows: Rows, team: Team) -> None: ...
 

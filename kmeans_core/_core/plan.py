@@ -52,6 +52,7 @@ class Plan(NamedTuple):
     groups: int  # the lower bounds of a row
     code_bytes: int  # the most that a row's code may keep between passes
     most_threads: int  # that the job has work for
+    most_axes: int = 0  # of a projection, which is used if a sample shows that it pays
 
 
 THIS_BUILD = InstructionSet(bool(kernels.CONSTANTS["byte_dot"]))
@@ -85,11 +86,13 @@ def make_plan(job: Job, allowance: int, build: InstructionSet) -> Plan:
     if _wants_boxes(job) and allowance >= _BOX_BYTES:
         return Plan("float32", "boxes", 0, 0, threads)
     screen = _screen(job, build)
+    axes = _most_axes(job, screen)
     if job.one_pass:
-        return Plan(screen, "direct" if is_few(job.n, job.d, job.k) else "flat", 0, 0, threads)
+        search: SearchName = "direct" if is_few(job.n, job.d, job.k) else "flat"
+        return Plan(screen, search, 0, 0, threads, axes)
     room = max(0, allowance - _BOOKKEEPING_BYTES)
     groups = _groups(job, room)
-    return Plan(screen, "bounds", groups, max(0, room - _BOUND_BYTES * (1 + groups)), threads)
+    return Plan(screen, "bounds", groups, max(0, room - _BOUND_BYTES * (1 + groups)), threads, axes)
 
 
 def threads_for(n: int, values_per_row: int, k: int) -> int:
@@ -129,6 +132,16 @@ def _screen(job: Job, build: InstructionSet) -> ScreenName:
         and (k >= t.int8_from_clusters or d >= t.int8_always_from_columns or job.are_bytes)
     )
     return usable[usable[0] == "int8" and not repays_int8]
+
+
+def _most_axes(job: Job, screen: ScreenName) -> int:
+    """A power of two, or 0."""
+    if job.n < TUNING.project_from_rows or screen not in ("int8", "int16") or job.d < 64:
+        return 0
+    if job.k * kernels.code_bytes(job.d, PRECISIONS[screen]) < 4 * TUNING.project_from_words:
+        return 0
+    most = min(max(job.d // 4, min(job.d // 2, 64)), job.k // 4)
+    return 1 << most.bit_length() - 1 if most >= 16 else 0
 
 
 def _groups(job: Job, room: int) -> int:

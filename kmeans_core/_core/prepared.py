@@ -41,7 +41,13 @@ class Prepared:
             return kernels.Screen(rows, p, self.team)
         if name == "sparse":
             return kernels.SparseScreen(rows, self.team)
-        return kernels.DenseScreen(rows, p, self.team, PRECISIONS[name], self._room(self.plan))
+        kind = kernels.ProjectedScreen if self.plan.most_axes else kernels.DenseScreen
+        return kind(rows, p, self.team, PRECISIONS[name], self._room(self.plan))
+
+    def project(self) -> None:
+        """Called before work that a projection can shorten."""
+        if self.plan.most_axes:
+            cast("kernels.ProjectedScreen", self.screen).project(self.plan.most_axes, self._k)
 
     def _room(self, plan: Plan) -> int:
         return plan.code_bytes * (self.data.rows.n + _TILE)
@@ -61,6 +67,7 @@ class Prepared:
 
     def search(self, exact: kernels.ExactCosts, out: Labels | None = None) -> kernels.Search:
         """A search that lasts while the number of centres does. One pass may write to `out`."""
+        self.project()
         if self.plan.search == "bounds":
             if self.plan.screen == "int8" and self.data.d < TUNING.int8_from_columns_with_bounds:
                 cast("kernels.DenseScreen", self.screen).at_least(PRECISIONS["int16"])

@@ -58,6 +58,6 @@ class Clusterings:
     """The fits of many problems. Each field has one entry for each problem."""
 
     centers: Array
-    labels: "Labels | list[Labels]"
+    labels: Labels | list[Labels]
     inertia: Doubles
     n_iter: Array

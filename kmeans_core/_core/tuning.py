@@ -42,6 +42,15 @@ class Tuning:
     crowd: int = 6  # from so many close calls a row, each row settles its own in one go
     longest_part: int = 1024  # of a list of centres, so that a thread's keys stay within 128 kB
 
+    # The projection
+    project_from_rows: int = 8192
+    project_from_words: int = 16_000  # of all the centres' codes
+    projected_share: float = 0.75  # of the cycles without it, above which it is not used
+    columns_per_scanned_axis: int = 4  # with more axes, seeding reads the whole codes
+    short_scans_from_cycles: float = 3  # and also where a whole key is cheaper than this
+    pair_key_cycles: float = 20  # of one key alone,
+    pair_key_factor: float = 3  # plus so many times its cycles in a tile
+
     # The search
     boxes_from_rows: int = 1000
     boxes_from_clusters: int = 6

@@ -23,7 +23,7 @@ cdef inline (float, float) code_query(float* staged, Py_ssize_t d, Precision pre
     quantize_along(staged, d, head, precision, &nothing, 0)
     cdef float error = head[ERROR]
     head[STEP] *= -2
-    if HAS_BYTE_DOT and precision == INT8_CODES:    # as DenseScreen.pack_vector does
+    if HAS_BYTE_DOT and precision == INT8_CODES:    # as store_as_centers does
         for j in range(pieces(d, 4 * LANES)):
             words[j] = words[j] ^ bias_bits()
         for j in range(pieces(d, 4)):

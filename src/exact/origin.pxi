@@ -10,6 +10,11 @@ cdef inline Py_ssize_t spread_row(Py_ssize_t s, Py_ssize_t count, Py_ssize_t n) 
     return s * (n // count) + <Py_ssize_t>((<uint64_t>s * 2654435761u) % <uint64_t>(n // count))
 
 
+cdef inline Py_ssize_t sampled_row(Py_ssize_t s, Py_ssize_t count, Py_ssize_t n) noexcept nogil:
+    """The same for a sample that may be larger than the data."""
+    return spread_row(s % n, min(count, n), n)
+
+
 cdef double median_positive(const double* values, int count) noexcept nogil:
     """The median of the values that are positive and finite, or 0."""
     cdef double ordered[ORIGIN_SAMPLE]

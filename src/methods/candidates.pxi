@@ -99,7 +99,7 @@ cdef class CandidateScan:
             1 + self.screen.rows.stored_per_row / 8 + self.count * self.screen.pair_cycles)
         self.screen.adapt()
         self.screen.set_centers(candidates)
-        self.screen.begin_pass(BY_TILE)
+        self.screen.begin_scan()
         self.team.run(self, <Task>CandidateScan.scan_task, self.n_tasks,
                       min(self.cycles, self.n * per_row))
         self.screen.end_pass()
@@ -187,7 +187,6 @@ cdef class CandidateScan:
         cdef int v, place, c
         cdef Hit* hits = self.hits_of(task, 0)
         cdef Py_ssize_t room = self.task_tiles
-        self.screen.score(t, candidates, count)
         t.pairs += t.count * count
         found.tiles += 1
         for v in range(VECTORS):
@@ -196,6 +195,8 @@ cdef class CandidateScan:
                 e, t, v, key_to_distance(e, cost + vf_all(2.0 ** -98)) * vf_all(1 + e.relative))
             low[v] = (cost + cost) - high[v]
             highest = vf_max(high[v], highest)
+        self.screen.score_within(t, candidates, count, high)
+        for v in range(VECTORS):
             lanes |= at_most(t.best[v], high[v]) << (v * LANES)
         if lanes & present == 0:
             return highest

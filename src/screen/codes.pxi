@@ -14,9 +14,32 @@ cdef inline vi bias_bits() noexcept nogil:
     return vi_all(SIGN_BITS if ROW_BIAS else 0)
 
 
+cdef inline Codes codes_for(Py_ssize_t d, Precision precision) noexcept:
+    cdef Py_ssize_t words = pieces(d, 4 >> precision or 1)
+    return Codes(NULL, words, round_up(HEAD + words, 4))
+
+
 def code_bytes(Py_ssize_t d, Precision precision):
     """The size of one row's code."""
-    return 4 * round_up(HEAD + pieces(d, 4 >> precision), 4)
+    return 4 * codes_for(d, precision).stride
+
+
+cdef void store_as_centers(vi* code, Codes out, Py_ssize_t first,
+                           Precision precision) noexcept nogil:
+    """One vector of a tile becomes LANES packed centres, from `first` on. It is overwritten."""
+    cdef char* rows[LANES]
+    cdef vi start = vi_all(0)
+    cdef Py_ssize_t w, lane
+    for lane in range(LANES):
+        rows[lane] = <char*>(out.values + (first + lane) * out.stride)
+    code[STEP * VECTORS] = as_ints(as_floats(code[STEP * VECTORS]) * vf_all(-2))
+    if HAS_BYTE_DOT and precision == INT8_CODES:
+        # Centres are signed, and their dots start from minus what the rows' bias will add.
+        for w in range(HEAD, HEAD + out.words):
+            code[w * VECTORS] = code[w * VECTORS] ^ bias_bits()
+            start = dot_bytes(start, bias_bits(), code[w * VECTORS])
+        code[ERROR * VECTORS] = -start
+    scatter_words(code, rows, out.stride // 4)
 
 
 def usable_precisions(Py_ssize_t d, double p, bint byte_dot=HAS_BYTE_DOT):

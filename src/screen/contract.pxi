@@ -49,6 +49,7 @@ cdef class Screen:
     cdef Team team
     cdef ExactCosts exact
     cdef readonly bint takes_lists    # of any centres. If not, it scores only all, in order.
+    cdef bint loose_keys              # judge() may use score_nearest
     cdef Rows rows
     cdef Errors errors
     cdef double scale
@@ -123,6 +124,10 @@ cdef class Screen:
         every row, a whole tile at a time."""
         return False
 
+    cdef int begin_scan(self) except -1:
+        """Begin a pass that loads every tile, and calls only score_within."""
+        return self.begin_pass(BY_TILE)
+
     cdef void end_pass(self) noexcept:
         pass
 
@@ -172,6 +177,17 @@ cdef class Screen:
         memset(t.second, 0, 4 * TILE)
         memset(t.place, 0, 4 * TILE)
 
+    cdef void score_within(self, Tile* t, const int* centers, int count,
+                           const vf* ceiling) noexcept nogil:
+        """As score(); but a key above the ceiling may be too low, and so may `best`."""
+        self.score(t, centers, count)
+
+    cdef void score_nearest(self, Tile* t, const int* centers, int count,
+                            const vf* ceiling) noexcept nogil:
+        """As score(); but a key may be too low if it is above the ceiling, which may be NULL, or
+        above the highest that the nearest of these centres can have."""
+        self.score(t, centers, count)
+
     @cython.final
     cdef void judge(self, Tile* t, const int* centers, int count, const vf* limit) noexcept nogil:
         """Label each row with the nearest centre of the list, and bound the distance to it.
@@ -180,7 +196,7 @@ cdef class Screen:
         unless that centre is within it.
         """
         cdef vf ceiling[VECTORS]
-        cdef int v, size = self.score_part(t, centers, 0, count)
+        cdef int v, size = self.score_part(t, centers, 0, count, self.loose_keys and not limit)
         cdef uint32_t close = self.close_calls(t, limit, ceiling)
         for v in range(VECTORS):
             (<vf*>t.labels)[v] = look_up(<const float*>centers, size, <int*>&t.place[v])
@@ -188,11 +204,14 @@ cdef class Screen:
             self.decide(t, centers, count, limit, ceiling, close)
 
     @cython.final
-    cdef inline int score_part(self, Tile* t, const int* centers, int first,
-                               int count) noexcept nogil:
+    cdef inline int score_part(self, Tile* t, const int* centers, int first, int count,
+                               bint loose=False, const vf* ceiling=NULL) noexcept nogil:
         """Score the part of the list that begins at `first`, and return its length."""
         cdef int size = min(count - first, self.part)
-        self.score(t, centers + first, size)
+        if loose:
+            self.score_nearest(t, centers + first, size, ceiling)
+        else:
+            self.score(t, centers + first, size)
         t.pairs += <double>t.count * size
         if t.groups:
             note_group_keys(t.groups, t.keys, first, size)
@@ -267,7 +286,7 @@ cdef class Screen:
         cdef int v, lane
         memcpy(best, t.best, sizeof(best))
         memcpy(second, t.second, sizeof(second))
-        self.score_part(t, centers, first, count)
+        self.score_part(t, centers, first, count, self.loose_keys and not limit, ceiling)
         for v in range(VECTORS):
             newcomer[v] = t.best[v]
             ahead |= at_most(newcomer[v], best[v]) << (v * LANES)

@@ -1,7 +1,6 @@
 # The screen for dense rows: codes them in int8, int16 or float32, keeps the codes if there is
 # room, and moves to a finer precision when close calls cost more than that would.
 
-@cython.final
 cdef class DenseScreen(Screen):
     cdef readonly Precision precision
     cdef Precision finest   # that it may move to
@@ -49,9 +48,11 @@ cdef class DenseScreen(Screen):
                 self.origin[j] = single[j]
         self.use(precision)
 
+    @cython.final
     cdef inline double* row_scratch(self, int thread) noexcept nogil:
         return self.origin + (1 + thread) * scratch_size(self.d)
 
+    @cython.final
     cdef double cycles_at(self, Precision precision) noexcept:
         cdef double per_word = 8 if self.errors.metric == MINKOWSKI else 0.5
         if precision == DOUBLE_CODES:
@@ -72,8 +73,7 @@ cdef class DenseScreen(Screen):
             for thread in range(self.team.threads):
                 self.tiles[thread].scratch = scratch + thread * size
         self.precision, self.pair_cycles = precision, self.cycles_at(precision)
-        self.centers.words = pieces(d, 4 >> precision or 1)
-        self.centers.stride = round_up(HEAD + self.centers.words, 4)
+        self.centers = codes_for(d, precision)
         self.raw_bytes &= precision < FLOAT_CODES
         self.wide = d >= TUNING.wide_from_columns and precision < FLOAT_CODES
         self.capacity = 0
@@ -113,6 +113,7 @@ cdef class DenseScreen(Screen):
         self.use(finer)
         return True
 
+    @cython.final
     cdef bint end_trial(self, double share) except -1:
         """If float64 has not halved the close calls, they are ties, which no precision breaks.
         Other centres may not tie, so it gets another trial after ever longer waits."""
@@ -132,9 +133,11 @@ cdef class DenseScreen(Screen):
         if self.cache_bytes() > room:
             self.drop_cache()
 
+    @cython.final
     cdef inline Py_ssize_t cache_bytes(self) noexcept:
         return 4 * self.centers.stride * round_up(self.rows.n, TILE)
 
+    @cython.final
     cdef int drop_cache(self) except -1:
         self.cache = self.spill = NULL
         self.layout = ABSENT
@@ -172,6 +175,7 @@ cdef class DenseScreen(Screen):
             self.code_errors, <float*>self.centers.values + NORM, self.centers.stride, k)
         return 0
 
+    @cython.final
     cdef void bound_center_errors(self, const float* errors, const float* norms,
                                   Py_ssize_t norm_stride, Py_ssize_t k) noexcept:
         cdef Py_ssize_t j
@@ -188,36 +192,33 @@ cdef class DenseScreen(Screen):
         self.errors.center_ratio = 1.001 * ratio / (1 - ratio)
         self.errors.center_error = largest
 
+    @cython.final
     cdef void pack_vector(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Tile* t = &self.tiles[thread]
         cdef vi* code = <vi*>t.scratch
-        cdef char* rows[LANES]
         cdef Row row
-        cdef vi start = vi_all(0)
-        cdef Py_ssize_t lane, w
+        cdef Py_ssize_t lane
         cdef Ahead nothing
         nothing_ahead(&nothing)
         row.kind, row.factor = FLOAT64, 1
         for lane in range(LANES):
             row.values = <char*>self.exact.center(min(task * LANES + lane, self.exact.k - 1))
             stage(row, self.units, self.d, self.staged(t, lane))
-            rows[lane] = <char*>(self.centers.values + (task * LANES + lane) * self.centers.stride)
         self.encode(t, code, &nothing, False)
         (<vi*>self.code_errors)[task] = code[ERROR * VECTORS]
-        code[STEP * VECTORS] = as_ints(as_floats(code[STEP * VECTORS]) * vf_all(-2))
-        if HAS_BYTE_DOT and self.precision == INT8_CODES:
-            # Centres are signed, and their dots start from minus what the rows' bias will add.
-            for w in range(HEAD, HEAD + self.centers.words):
-                code[w * VECTORS] = code[w * VECTORS] ^ bias_bits()
-                start = dot_bytes(start, bias_bits(), code[w * VECTORS])
-            code[ERROR * VECTORS] = -start
-        scatter_words(code, rows, self.centers.stride // 4)
+        self.pack_extra(t, code, task * LANES)
+        store_as_centers(code, self.centers, task * LANES, self.precision)
+
+    cdef void pack_extra(self, Tile* t, vi* code, Py_ssize_t first) noexcept nogil:
+        """For a subclass: `code` holds LANES centres from `first` on, coded as rows are."""
 
     # Rows
 
+    @cython.final
     cdef inline float* staged(self, Tile* t, int lane) noexcept nogil:
         return <float*>(t.scratch + self.scratch_bytes) - (LANES - lane) * self.staged_width
 
+    @cython.final
     cdef void encode(self, Tile* t, vi* code, Ahead* ahead, bint by_column) noexcept nogil:
         """Code LANES points into one vector of the tile: the staged ones, or those in it."""
         cdef Ahead cursor = ahead[0]    # a copy can stay in registers
@@ -256,6 +257,7 @@ cdef class DenseScreen(Screen):
             code[STEP * VECTORS] = code[ERROR * VECTORS] = vi_all(0)
             code[NORM * VECTORS] = as_ints(value)
 
+    @cython.final
     cdef void read_bytes(self, Tile* t, int v, vi* code, Ahead* ahead) noexcept nogil:
         """Code one vector of int8 or uint8 rows exactly, straight from the caller's array."""
         cdef char* rows[LANES]
@@ -289,6 +291,7 @@ cdef class DenseScreen(Screen):
         code[NORM * VECTORS] = as_ints(to_floats(squares - sums) * vf_all(self.scale * self.scale))
         code[ERROR * VECTORS] = vi_all(0)
 
+    @cython.final
     cdef inline void finish(self, Tile* t, int v, vf norm, vf error) noexcept nogil:
         """Set one vector's errors from its head.
 
@@ -323,6 +326,7 @@ cdef class DenseScreen(Screen):
             self.held_rows = rows
         return 0
 
+    @cython.final
     cdef inline void stage_rows(self, Table table, Tile* t, int v) noexcept nogil:
         cdef Units units = self.units
         cdef double* scratch = self.row_scratch(t.thread)
@@ -333,6 +337,7 @@ cdef class DenseScreen(Screen):
             stage(fetch(&table, first + t.offsets[v * LANES + lane], scratch),
                   units, table.d, staged + lane * width)
 
+    @cython.final
     cdef inline void code_wide(self, Table table, Tile* t, int v, char** homes,
                                Ahead ahead) noexcept nogil:
         cdef Units units = self.units
@@ -354,6 +359,7 @@ cdef class DenseScreen(Screen):
                 code += self.centers.stride
         gather_words(<vi*>t.scratch + v, homes, self.centers.stride // 4, NULL)
 
+    @cython.final
     cdef inline void stage_columns(self, Table table, Py_ssize_t first, vi* code) noexcept nogil:
         """A tile of consecutive rows of a table that is stored by column needs no transposing."""
         cdef const double* origin = self.origin
@@ -371,6 +377,7 @@ cdef class DenseScreen(Screen):
                 store_floats(<float*>(code + (HEAD + j) * VECTORS) + part * DLANES,
                              (values - vd_all(origin[j])) * scale)
 
+    @cython.final
     cdef bint code_rows(self, Tile* t, int vectors, char** homes, const int* upcoming,
                         int count) noexcept nogil:
         """Code the tile from the caller's rows. True if the codes went to their `homes` too."""

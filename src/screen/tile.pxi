@@ -4,8 +4,8 @@ cdef enum Layout:
     # How a screen keeps the codes of the rows: whole tiles suit passes over all the rows.
     ABSENT, BY_ROW, BY_TILE
 
-cdef int IN_ORDER[4 * TILE]
-for _lane in range(4 * TILE):
+cdef int IN_ORDER[8 * TILE]
+for _lane in range(8 * TILE):
     IN_ORDER[_lane] = _lane
 
 ctypedef struct GroupKeys:

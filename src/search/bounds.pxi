@@ -113,6 +113,8 @@ cdef class Bounds(Search):
         # The bounds say nothing of a copy that the last pass left out, and which may have moved.
         self.every_row = self.screen.begin_pass(BY_ROW) or self.fresh or self.left_out_copies
         self.left_out_copies = self.groups == 1 and self.n_distinct < k
+        # Only visits to groups would tighten the bounds of loose keys.
+        self.screen.loose_keys = self.fresh or self.groups > 1
         if self.groups > 1 and not self.every_row:
             self.screen.expect_holds(self.block)
         self.team.run(self, <Task>Bounds.update_block, pieces(self.n, self.block),

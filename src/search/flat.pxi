@@ -93,6 +93,7 @@ cdef class Search:
 
     cdef int sweep(self, Py_ssize_t k) except -1:
         self.plan_blocks(TUNING.flat_block)
+        self.screen.loose_keys = True
         self.screen.begin_pass(self.layout)
         self.team.run(self, <Task>Search.label_block, pieces(self.n, self.block),
                       self.n * self.row_cycles())

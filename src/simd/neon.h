@@ -32,6 +32,7 @@ OP vi dot_pairs(vi sum, vi x, vi c) {
     return vmlal_laneq_s16(sum, vshrn_n_s32(x, 16), (int16x8_t)c, 1);
 }
 
-OP vi square_pairs(vi sum, vi x) {
-    return vmlal_s16(vmlal_s16(sum, vmovn_s32(x), vmovn_s32(x)), vshrn_n_s32(x, 16), vshrn_n_s32(x, 16));
+OP vi dot_own_pairs(vi sum, vi x, vi c) {
+    int16x8_t a = (int16x8_t)x, b = (int16x8_t)c;
+    return sum + vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
 }

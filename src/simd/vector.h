@@ -54,8 +54,8 @@ OP vf vf_fma(vf a, vf b, vf c); /* may round once or twice, so it is for screens
 OP vd vd_fma(vd a, vd b, vd c);
 OP vi round_to_ints(vf v);
 OP vi dot_pairs(vi sum, vi x, vi c); /* adds the products of x's two int16 and the broadcast c's */
-OP vi square_pairs(vi sum, vi x);    /* or x's own */
-OP vi dot_bytes(vi sum, vi x, vi c); /* the same for four bytes */
+OP vi dot_own_pairs(vi sum, vi x, vi c); /* the same where each lane has its own c, */
+OP vi dot_bytes(vi sum, vi x, vi c);     /* and that for four bytes */
 OP vi key_min(vi a, vi b); /* of floats' bits; negative floats come first, but in any order */
 OP vi key_max(vi a, vi b);
 OP vi with_tag(vi v, int tag);         /* puts `tag` in the bits below STRIP */
@@ -87,6 +87,7 @@ OP vf as_floats(vi v) { return (vf)v; }
 OP vi as_ints(vf v) { return (vi)v; }
 OP vf to_floats(vi v) { return __builtin_convertvector(v, vf); }
 OP vi shift_left(vi v, int bits) { return (vi)((vu)v << bits); }
+OP vi square_pairs(vi sum, vi x) { return dot_own_pairs(sum, x, x); }
 OP vf vf_abs(vf v) { return (vf)((vi)v & INT32_MAX); }
 OP vd vd_abs(vd v) { return (vd)((vl)v & INT64_MAX); }
 OP vi if_equal(vi a, vi b, vi x, vi y) { return ((a == b) & x) | (~(a == b) & y); }
@@ -129,6 +130,13 @@ OP vd read_spaced(const char *p, intptr_t step, intptr_t count, int doubles) {
         v[lane] = doubles ? LOAD(double, at) : LOAD(float, at);
     }
     return v;
+}
+
+OP int32_t vi_sum(vi v) {
+    typedef int32_t quad VECTOR(16);
+    quad total = {0};
+    for (int q = 0; q < LANES / 4; q++) total += ((const quad *)&v)[q];
+    return (total[0] + total[2]) + (total[1] + total[3]);
 }
 
 OP void transpose_quads(vi *v) {

@@ -40,7 +40,9 @@ cdef extern from "simd/vector.h" nogil:
     vd vd_first(vd v, int count)
     vi dot_pairs(vi total, vi x, vi c)
     vi dot_bytes(vi total, vi x, vi c)
+    vi dot_own_pairs(vi total, vi x, vi c)
     vi square_pairs(vi total, vi x)
+    int vi_sum(vi v)
 
     vi key_min(vi a, vi b)
     vi key_max(vi a, vi b)

@@ -9,7 +9,7 @@ OP vd vd_sqrt(vd v) { return X86(sqrt_pd)(v); }
 OP vi round_to_ints(vf v) { return (vi)X86(cvtps_epi32)(v); }
 OP vi zip_low(vi a, vi b) { return (vi)X86(unpacklo_epi32)((vbits)a, (vbits)b); }
 OP vi zip_high(vi a, vi b) { return (vi)X86(unpackhi_epi32)((vbits)a, (vbits)b); }
-OP vi square_pairs(vi sum, vi x) { return dot_pairs(sum, x, x); }
+OP vi dot_own_pairs(vi sum, vi x, vi c) { return dot_pairs(sum, x, c); }
 
 #ifdef __AVX2__
 OP vf vf_fma(vf a, vf b, vf c) { return X86(fmadd_ps)(a, b, c); }

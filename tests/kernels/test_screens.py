@@ -24,15 +24,18 @@ pytestmark = pytest.mark.filterwarnings("ignore:Number of distinct clusters")
 
 
 @contextmanager
-def forced(screen="none", groups=0, search=None, code_bytes=2**20, part=32):
+def forced(screen="none", groups=0, search=None, code_bytes=2**20, part=32, axes=0):
     """Every job gets this plan. Short parts let few centres fill several."""
 
     def plan_for(data, k, one_pass=False):
         chosen = search or ("bounds" if groups else "flat")
-        return Plan(screen, chosen, min(groups, k), code_bytes, 1)
+        return Plan(screen, chosen, min(groups, k), code_bytes, 1, axes)
 
     # At this price no screen moves to a finer precision.
     free = {"measure_cycles": 1e-6, "measure_value_cycles": 0}
+    # And a projection always pays.
+    free |= {"projected_share": np.inf, "pair_key_cycles": 0, "pair_key_factor": 1.2}
+    free |= {"short_scans_from_cycles": 0}
     kernels.tune(vars(replace(TUNING, longest_part=part, **free)))
     try:
         with patch.object(prepared, "plan_for", plan_for):
@@ -64,6 +67,24 @@ def test_every_dense_screen_gives_the_bits_of_none(problem, threads, init):
         for groups, room in (0, 0), (1, 2**20), (5, 2**20), (5, 0):
             with forced(screen, groups, code_bytes=room, part=32 * threads):
                 assert bits(fit(*problem, init=init, n_init=1, n_threads=threads)) == bits(plain)
+
+
+@given(
+    problems(most_rows=1200, widths=(64, 65, 70, 130, 200), most_clusters=150),
+    st.sampled_from([1, 2, 3]),
+    st.sampled_from(["euclidean", "cosine"]),
+    st.sampled_from([1, 0.8]),
+)
+def test_a_projection_gives_the_bits_of_no_screen(problem, threads, metric, decay):
+    X, k, weights = problem
+    X = (X * decay ** np.arange(X.shape[1])).astype(X.dtype)
+    X[0 if weights is None else weights.argmax(), 0] = 1
+    with forced():
+        plain = fit(X, k, weights, metric=metric)
+    for screen in set(dense_screens(X.shape[1])) & {"int8", "int16"}:
+        for groups, room in (0, 0), (1, 2**20), (5, 2**20), (5, 0):
+            with forced(screen, groups, code_bytes=room, part=32 * threads, axes=32):
+                assert bits(fit(X, k, weights, metric=metric, n_threads=threads)) == bits(plain)
 
 
 @given(problems(most_rows=20_000, widths=(1, 2, 3), most_clusters=60), st.sampled_from([1, 2, 3]))
