@@ -100,7 +100,7 @@ def test_new_pickles_name_only_the_package():
     assert {word for word in words if word.startswith("kmeans_core")} == {"kmeans_core"}
 
 
-@pytest.mark.parametrize("name", sorted(set(kmeans_core.__all__) - {"Clusterings"}))
+@pytest.mark.parametrize("name", sorted(set(kmeans_core.__all__)))
 def test_annotations_resolve(name):
     public = getattr(kmeans_core, name)
     assert set(get_type_hints(public)) >= set(getattr(public, "__annotations__", ()))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import is_dask, is_mapped, is_ready, is_sparse, non_finite, read_table, widened
-from .._data.metrics import EUCLIDEAN, NO_DIRECTION, Metric, metric_of
+from .._data.metrics import EUCLIDEAN, NO_DIRECTION, WITH_MEANS, Metric, metric_of
 from .._data.options import Measuring
 from .._data.scaling import Scaling
 from .._data.sparse import is_sparse_frame, read_sparse
@@ -138,7 +138,7 @@ def _read_rows(X: Any, name: str, metric: Metric, dense: bool) -> Data:
     X, *arrays = read_sparse(X, name)
     if not metric.has_means:
         raise ValueError(
-            f"Sparse input supports the euclidean and cosine metrics, not {metric.name!r}."
+            f"Sparse input does not support the {metric.name} metric; use {WITH_MEANS}."
         )
     return Data(kernels.Rows(arrays[0], arrays[1], arrays[2], X.shape[1]), X, metric, columns)
 

@@ -46,8 +46,7 @@ class Tuning:
     project_from_rows: int = 8192
     project_from_words: int = 16_000  # of all the centres' codes
     projected_share: float = 0.75  # of the cycles without it, above which it is not used
-    columns_per_scanned_axis: int = 4  # with more axes, seeding reads the whole codes
-    short_scans_from_cycles: float = 3  # and also where a whole key is cheaper than this
+    row_fetch_cycles: float = 60  # that seeding waits for the whole code of a row in doubt
     pair_key_cycles: float = 20  # of one key alone,
     pair_key_factor: float = 3  # plus so many times its cycles in a tile
 

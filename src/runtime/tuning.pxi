@@ -5,8 +5,7 @@ ctypedef struct Tuning:
     int longest_part, crowd, wide_from_columns
     double measure_cycles, measure_value_cycles, measure_sparse_cycles, visit_cycles
     double thread_job
-    double pair_key_cycles, pair_key_factor, projected_share, short_scans_from_cycles
-    Py_ssize_t columns_per_scanned_axis
+    double pair_key_cycles, pair_key_factor, projected_share, row_fetch_cycles
     Py_ssize_t flat_block, bounds_block, group_block, rows_per_copy_check, rows_to_probe
     double bounds_passes, bounds_share, whole_tile_share
 

@@ -49,7 +49,8 @@ cdef class Screen:
     cdef Team team
     cdef ExactCosts exact
     cdef readonly bint takes_lists    # of any centres. If not, it scores only all, in order.
-    cdef bint loose_keys              # judge() may use score_nearest
+    cdef bint loose_keys              # judge() may use score_nearest,
+    cdef double loose_share           # which takes this share of the time of score()
     cdef Rows rows
     cdef Errors errors
     cdef double scale
@@ -68,7 +69,7 @@ cdef class Screen:
         cdef int thread, threads = team.threads
         self.memory, self.team, self.rows, self.takes_lists = Arena(), team, rows, True
         self.scale, self.part = 1, round_up(TUNING.longest_part, TILE)
-        self.pair_cycles = self.reference_cycles()
+        self.pair_cycles, self.loose_share = self.reference_cycles(), 1
         self.errors.metric = metric_of(p)
         self.errors.p = 1 if p == INFINITY else min(p, 1e30)
         self.errors.trusted_key = 2.0 ** min(37 * self.errors.p, 98)

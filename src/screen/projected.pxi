@@ -47,7 +47,7 @@ cdef inline vi dot_lanes(vi total, vi x, vi c, Precision precision) noexcept nog
 cdef class ProjectedScreen(DenseScreen):
     cdef readonly int n_axes    # 0 where the projection does not pay
     cdef Axes axes
-    cdef bint chosen, axes_coded, scanning, kept_ready
+    cdef bint chosen, scans_pay, axes_coded, scanning, kept_ready
     cdef Codes axis_codes, short_centers
     cdef Shortened* shortened
     cdef vi* kept     # for scans, by tile: the heads of the whole codes, and the short codes
@@ -56,7 +56,7 @@ cdef class ProjectedScreen(DenseScreen):
     def project(self, int most, Py_ssize_t k):
         """Choose the number of axes, a power of two up to `most`, by the work that a few rows take
         against k others. Only the first call counts."""
-        cdef double work, least = INFINITY
+        cdef double short_key, doubtful, work, least = INFINITY
         cdef int thread, best = 0, count = min(most, MOST_AXES)
         if self.chosen or self.precision >= FLOAT_CODES or self.d < NARROWEST_PROJECTED:
             return
@@ -72,11 +72,17 @@ cdef class ProjectedScreen(DenseScreen):
                 scratch + thread * size + TILE * (HEAD + count))
         stand_ins = self.stand_ins(min(k, 4 * self.part))
         while count >= FEWEST_AXES:
-            work = self.trial(count, stand_ins)
+            doubtful = self.trial(count, stand_ins)
+            short_key = (self.short_centers.words + 12.0) / (self.centers.words + 6)
+            work = short_key + <double>count / k + doubtful * self.keys_per_pair()
             if work >= least:
                 break
             least, best, count = work, count, count // 2
+            # Seeding has fewer centres for most of its rounds, and fetches each row in doubt.
+            self.scans_pay = short_key + 1.5 * doubtful * (
+                self.keys_per_pair() + TUNING.row_fetch_cycles / self.pair_cycles) < 1
         self.use_axes(best if least < TUNING.projected_share else 0)
+        self.loose_share = least if self.n_axes else 1
 
     cdef ExactCosts stand_ins(self, Py_ssize_t k):
         cdef ExactCosts exact = ExactCosts(self.rows, 2, self.team)
@@ -90,7 +96,7 @@ cdef class ProjectedScreen(DenseScreen):
         return exact
 
     cdef double trial(self, int n_axes, ExactCosts centers) except -1:
-        """The cycles that a tile takes with so many axes, as a share of those without."""
+        """The share of a tile's pairs that so many axes leave in doubt."""
         cdef int offsets[TILE]
         cdef vf ceiling[VECTORS]
         cdef Tile* t = self.open(0, 0)
@@ -108,9 +114,7 @@ cdef class ProjectedScreen(DenseScreen):
             for v in range(VECTORS):
                 ceiling[v] = vf_min(self.ceiling_of(t, v, t.best[v]), ceiling[v])
             first += self.part
-        cdef double short_key = (self.short_centers.words + 12.0) / (self.centers.words + 6)
-        return short_key + (
-            n_axes + self.shortened[0].whole_keys / TILE * self.keys_per_pair()) / k
+        return self.shortened[0].whole_keys / TILE / k
 
     cdef inline double keys_per_pair(self) noexcept nogil:
         """What a key costs alone, in keys of a whole tile."""
@@ -121,6 +125,7 @@ cdef class ProjectedScreen(DenseScreen):
 
     cdef int use(self, Precision precision) except -1:
         self.use_axes(self.n_axes if precision < FLOAT_CODES else 0)
+        self.loose_share = self.loose_share if self.n_axes else 1
         self.drop_kept()
         return DenseScreen.use(self, precision)
 
@@ -250,9 +255,8 @@ cdef class ProjectedScreen(DenseScreen):
     cdef int begin_scan(self) except -1:
         self.kept_size = VECTORS * (2 * HEAD + self.short_centers.words)
         cdef Py_ssize_t size = sizeof(vi) * self.kept_size * pieces(self.rows.n, TILE)
-        if (not 0 < self.n_axes <= self.d // TUNING.columns_per_scanned_axis or self.raw_bytes
-                or self.pair_cycles < TUNING.short_scans_from_cycles
-                or self.cache_bytes() + size > self.room):
+        if not (self.n_axes and self.scans_pay) or self.raw_bytes or (
+                self.cache_bytes() + size > self.room):
             return DenseScreen.begin_scan(self)
         if self.begin_pass(BY_ROW) or not self.kept_ready:
             self.kept, self.kept_ready = <vi*>self.memory.allocate("kept", size), False

@@ -138,7 +138,8 @@ cdef class Bounds(Search):
         """Groups in doubt per row, beyond which it is cheaper to meet every centre at once."""
         cdef double keys = k * self.screen.pair_cycles
         cdef double visit = TUNING.visit_cycles + 8 * self.screen.pair_cycles
-        cdef double visits = (visit + keys + 2 * self.groups) / (visit + keys / self.groups)
+        cdef double visits = (visit + keys * self.screen.loose_share + 2 * self.groups) / (
+            visit + keys / self.groups)
         # The first visit tightens the upper bound, which tends to clear a third of the doubts.
         return 0.9 * min(self.groups, 1.5 * visits)
 

@@ -139,5 +139,5 @@ def test_refusals_name_the_cause():
         minkowski(np.eye(3), 2, 0.5)
     with pytest.raises(ValueError, match="needs metric='minkowski'"):
         kmeans(np.eye(3), 2, p=3)
-    with pytest.raises(ValueError, match="Sparse input supports"):
+    with pytest.raises(ValueError, match="Sparse input does not support"):
         kmeans(pytest.importorskip("scipy.sparse").eye(3), 2, metric="manhattan")

@@ -99,7 +99,7 @@ def test_broken_matrices_and_other_metrics_are_refused():
         getattr(X, name)[place] = value
         with pytest.raises(ValueError, match="broken sparse matrix"):
             kmeans(X, 2)
-    with pytest.raises(ValueError, match=r"Sparse input supports .* not 'manhattan'"):
+    with pytest.raises(ValueError, match="Sparse input does not support the manhattan"):
         kmeans(sp.eye_array(3), 2, metric="manhattan")
 
 

@@ -95,3 +95,16 @@ def test_float64_is_for_groups_far_apart_and_not_for_ties(rng):
     assert precision_after_a_fit(far, 200) == kernels.Precision.DOUBLE_CODES
     ties = np.eye(100)[rng.integers(100, size=(3, N))].sum(0)
     assert precision_after_a_fit(ties, 200) < kernels.Precision.DOUBLE_CODES
+
+
+def test_a_projection_is_kept_only_where_it_leaves_few_pairs(rng):
+    def screen_after_a_pass(X):
+        prepared = Prepared(read_data(X, Options()), 1000, Options(), one_pass=True)
+        prepared.search(prepared.exact()).label(X[:1000])
+        return prepared.screen
+
+    noise = rng.normal(size=(N, 256))
+    assert screen_after_a_pass(noise).n_axes == 0
+    screen = screen_after_a_pass(noise[:, :8] @ noise[:8] + noise / 10)
+    assert screen.n_axes > 0
+    assert 0 < screen.whole_keys() < 5 * N

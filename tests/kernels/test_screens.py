@@ -34,8 +34,7 @@ def forced(screen="none", groups=0, search=None, code_bytes=2**20, part=32, axes
     # At this price no screen moves to a finer precision.
     free = {"measure_cycles": 1e-6, "measure_value_cycles": 0}
     # And a projection always pays.
-    free |= {"projected_share": np.inf, "pair_key_cycles": 0, "pair_key_factor": 1.2}
-    free |= {"short_scans_from_cycles": 0}
+    free |= {"projected_share": np.inf, "pair_key_cycles": 0, "row_fetch_cycles": -1e9}
     kernels.tune(vars(replace(TUNING, longest_part=part, **free)))
     try:
         with patch.object(prepared, "plan_for", plan_for):
