@@ -69,12 +69,7 @@ def _route(coded: kernels.CodedCenters, centers: Array, metric: Metric) -> _Rout
     if coded.precision is not None and k * d > t.float_up_to_values_in_one_pass:
         precision = max(coded.precision, kernels.Precision.INT16_CODES)
     has_ready = is_small and not metric.unit_rows and kernels.usable_precisions(d, metric.p)
-    has_in_place = (
-        has_ready
-        and metric.p == 2
-        and centers.dtype == np.float32
-        and k <= min(t.in_place_up_to_clusters, math.sqrt(2 * d))
-    )
+    has_in_place = has_ready and metric.p == 2 and _suits_rows_in_place(centers)
     return _Routing(
         setup / t.query_cycles,
         t.longest_query_list,
@@ -86,6 +81,15 @@ def _route(coded: kernels.CodedCenters, centers: Array, metric: Metric) -> _Rout
         t.query_cycles_per_thread,
         precision,
     )
+
+
+def _suits_rows_in_place(centers: Array) -> bool:
+    k, d = centers.shape
+    if centers.dtype != np.float32 or k > min(TUNING.in_place_up_to_clusters, math.sqrt(2 * d)):
+        return False
+    # That screen has no units of its own, so far from 1 it would rule nothing out.
+    typical = float(np.sort(np.abs(centers).max(axis=1))[k // 2])
+    return 1 / TUNING.in_place_range <= typical <= TUNING.in_place_range
 
 
 def _code(centers: Array, metric: Metric) -> kernels.CodedCenters:

@@ -80,7 +80,8 @@ class Tuning:
     ready_up_to_values: int = 2**16  # and this small,
     ready_up_to_setups: float = 12  # and for a batch that takes as long as so many set-ups
     in_place_from_rows: int = 4  # float32 rows are quicker to read in place than to code,
-    in_place_up_to_clusters: int = 24  # for so many centres, or the root of twice the width
+    in_place_up_to_clusters: int = 24  # for so many centres, or the root of twice the width,
+    in_place_range: float = 1e8  # whose values are within this factor of 1
     longest_query_list: int = 256  # of nearest centres: a query keeps it sorted, a pass in a heap
 
     # Many problems

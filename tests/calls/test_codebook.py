@@ -4,6 +4,8 @@ import copy
 import doctest
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,8 +15,10 @@ from hypothesis import strategies as st
 from reference import assert_nearest, blobs, problems
 
 from kmeans_core import Codebook, assign
+from kmeans_core._core import codebook as routes
 from kmeans_core._core.backend import kernels
 from kmeans_core._core.data import read_data
+from kmeans_core._core.tuning import TUNING
 from kmeans_core._data.options import Measuring
 
 METRICS = [
@@ -117,7 +121,8 @@ def test_float32_rows_read_in_place_get_the_bits_of_no_screen(problem, scale, so
     centers = X[:k].copy()
     X[1::3] = centers[seed % k] / 2 + X[1::3] / 2
     X[2::3] = centers[0] / 2 + centers[np.arange(len(X[2::3])) % k] / 2  # ties, but for rounding
-    codebook, X = Codebook(centers), X[some]
+    with patch.object(routes, "TUNING", replace(TUNING, in_place_range=np.inf)):
+        codebook, X = Codebook(centers), X[some]
     labels, distances = without_a_screen(X, centers, 1, {})
     found = codebook.assign(X, return_distances=True, n_threads=1 + seed % 3)
     np.testing.assert_array_equal(found[0], labels[:, 0])
@@ -125,6 +130,12 @@ def test_float32_rows_read_in_place_get_the_bits_of_no_screen(problem, scale, so
     X[seed % len(X), seed % X.shape[1]] = (np.nan, -np.nan, np.inf)[seed % 3]
     with pytest.raises(ValueError, match=r"NaN|infinity"):
         codebook.assign(X)
+
+
+@pytest.mark.parametrize("scale", [1e-14, 1, 1e14])
+def test_rows_are_read_in_place_only_where_keys_need_no_scaling(rng, scale):
+    codebook = Codebook(np.float32(scale * rng.normal(size=(8, 100))))
+    assert np.isfinite(codebook._coded._routing.in_place_from_rows) == (scale == 1)
 
 
 @pytest.mark.parametrize("n", [1, 9, 300, 5000])
