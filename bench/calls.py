@@ -46,7 +46,7 @@ def codebook(_: Path) -> Lines:
 
     from kmeans_core import Codebook
 
-    yield ["centres", "one row", *(f"faiss over ours, {n:,}" for n in BATCHES)]
+    yield ["centres", "one row", *(f"batch of {n:,}" for n in BATCHES)]
     rng = np.random.default_rng(0)
     for k, d in CODEBOOKS:
         centers = rng.standard_normal((k, d), np.float32)
@@ -67,7 +67,7 @@ def quantizer(folder: Path) -> Lines:
 
     from kmeans_core import assign, kmeans, kmeans_many
 
-    yield ["rows", "faiss", "a loop", "kmeans_many", "faiss over ours", "inertia over faiss's"]
+    yield ["rows", "faiss", "a loop", "`kmeans_many`", "faiss over ours", "inertia over faiss's"]
     for name, source in ("SIFT", data.dense_sift(66_000)), ("MiniLM tokens", data.MINILM):
         try:
             X = np.ascontiguousarray(source(folder)[:65_536], np.float32)
@@ -98,7 +98,7 @@ def levels(_: Path) -> Lines:
 
     from kmeans_core import kmeans, kmeans_many
 
-    yield ["values in a row", "ckmeans", "a loop", "kmeans_many", "ckmeans over ours"]
+    yield ["values in a row", "ckmeans", "a loop", "`kmeans_many`", "ckmeans over ours"]
     for n in 32, 128, 2048:
         matrix = np.random.default_rng(0).standard_t(5, (2**20 // n, n)).astype(np.float32)
         calls = (
@@ -113,7 +113,7 @@ def levels(_: Path) -> Lines:
 def small(_: Path) -> Lines:
     from kmeans_core import kmeans, kmeans_many
 
-    yield ["each problem", "a loop", "the loop over kmeans_many"]
+    yield ["each problem", "a loop", "the loop over `kmeans_many`"]
     for n, d, k in (150, 4, 3), (1000, 8, 16), (3000, 8, 16), (10_000, 3, 8), (30_000, 16, 32):
         problems = np.random.default_rng(0).standard_normal((300_000 // n, n, d), np.float32)
         looped = seconds(partial(loop, partial(kmeans, n_clusters=k, random_state=0), problems))
