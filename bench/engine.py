@@ -3,12 +3,11 @@
 Run `python -m bench.engine`; it prints Markdown tables. `--tables` runs a part of it.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from time import perf_counter, process_time, thread_time
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -91,37 +90,6 @@ def limits(folder: Path) -> Lines:
         yield [row.name, f"{plain[0] * 1e3:.2f} ms, {plain[1]}", *shares]
 
 
-def threads(folder: Path) -> Lines:
-    from kmeans_core import assign, info, kmeans
-
-    team = info()["threads"]
-    yield ["row", f"lloyd on {team} threads over 1", "predict", "a default fit of 20 iterations"]
-    for row, X in present([name for name in MAIN if name != "fashion-1024"], folder):
-        calls = [
-            lloyd(X, row.k),
-            partial(assign, X, reference.trained_centers(X, row.k)),
-            partial(kmeans, X, row.k, random_state=0, max_iter=20),
-        ]
-        gains = [seconds(partial(call, n_threads=1), 0.1) / seconds(call, 0.1) for call in calls]
-        yield [row.name, *(f"{gain:.2f}x" for gain in gains)]
-
-
-def serial(folder: Path) -> Lines:
-    """Idle threads sleep here, so the caller's extra CPU time is the work that it does alone."""
-    os.environ["OMP_WAIT_POLICY"] = "passive"
-    from kmeans_core import kmeans
-
-    yield ["row", "serial share of a default fit of 20 iterations, at most"]
-    for row, X in present(LARGE, folder):
-        shares = []
-        for _ in range(1 if X.size * row.k > 1e10 else 5):
-            caller, total = -thread_time(), -process_time()
-            kmeans(X, row.k, random_state=0, max_iter=20, n_threads=2)
-            caller, total = caller + thread_time(), total + process_time()
-            shares.append(max(0.0, 2 * caller - total) / total)
-        yield [row.name, f"{np.median(shares):.1%}"]
-
-
 def sweep(_: Path) -> Lines:
     from sklearn.cluster import KMeans
 
@@ -193,4 +161,4 @@ def dtypes(folder: Path) -> Lines:
 
 
 if __name__ == "__main__":
-    print_tables(__doc__, kernel, limits, threads, serial, sweep, sampled, methods, dtypes)
+    print_tables(__doc__, kernel, limits, sweep, sampled, methods, dtypes)

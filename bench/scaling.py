@@ -1,17 +1,24 @@
-"""How the large rows gain from more threads. Run `python -m bench.scaling`; it prints a table."""
+"""What large rows gain from more threads: measured on this machine's, and modelled for more.
 
-import argparse
-import os
-from collections.abc import Callable
+Run `python -m bench.scaling`; it prints Markdown tables.
+"""
+
+import heapq
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
+from math import log2
 from pathlib import Path
-from typing import Any
+from time import perf_counter
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
 
 from bench import data, reference
-from bench.data import Row
+from bench.data import Array, Row
 from bench.engine import lloyd, seconds
-from bench.report import table
-from bench.timing import prepare_environment
+from bench.tables import Lines, print_tables
 
 ROWS = [
     Row("pixels", data.patches(4_000_000, 1), "float32", 64),
@@ -21,38 +28,97 @@ ROWS = [
     Row("patches", data.patches(200_000, 8), "float32", 1024),
     Row("large patches", data.patches(100_000, 16), "float32", 16),
 ]
+TASKS = ["lloyd", "seed", "predict"]
+FORK_SECONDS = 1e-6  # assumed for each job, and each doubling of the team
+
+Call = Callable[..., Any]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, nargs="+", default=[os.cpu_count()])
-    teams = parser.parse_args().threads
-    prepare_environment(max(teams))
+def calls() -> Iterator[tuple[str, list[Call]]]:
     from kmeans_core import assign, kmeans_plusplus
 
-    lines = []
     for row in ROWS:
         X = row.load(Path())
-        calls: dict[str, Callable[..., Any]] = {
-            "lloyd": lloyd(X, row.k),
-            "seed": partial(kmeans_plusplus, X, row.k, random_state=0),
-            "predict": partial(assign, X, reference.trained_centers(X, row.k)),
-        }
-        for task, call in calls.items():
-            alone, *others = (timed(call, threads) for threads in [1, *teams])
-            name = f"{row.name}, {len(X):,} x {X.shape[1]}, k={row.k:,}"
-            lines.append(
-                [name, task, f"{alone * 1e3:.0f} ms", *(f"{alone / t:.1f}x" for t in others)]
-            )
-    print(table(["data", "task", "one thread", *(f"on {count}" for count in teams)], lines))
+        yield (
+            f"{row.name}, {len(X):,} x {X.shape[1]}, k={row.k:,}",
+            [
+                lloyd(X, row.k),
+                partial(kmeans_plusplus, X, row.k, random_state=0),
+                partial(assign, X, reference.trained_centers(X, row.k)),
+            ],
+        )
 
 
-def timed(call: Callable[..., Any], threads: int) -> float:
+def measured(_: Path) -> Lines:
     from threadpoolctl import threadpool_limits
 
-    with threadpool_limits(threads):
-        return seconds(call)
+    from kmeans_core import info
+
+    def gain(call: Call) -> str:
+        with threadpool_limits(1):
+            alone = seconds(call, 0.5)
+        return f"{alone / seconds(call, 0.5):.1f}x"
+
+    yield [f"{info()['threads']} threads over one", *TASKS]
+    for name, of_row in calls():
+        yield [name, *map(gain, of_row)]
+
+
+class Trace(NamedTuple):
+    teams: list[int]  # by job
+    pieces: list[Array]  # their seconds, by job
+    gaps: Array  # the serial seconds around the jobs; the first and last also hold two clocks' offset,
+    # which cancels in the sum
+
+
+def traced(call: Call, cores: int) -> Trace:
+    """The call as it is cut up for so many cores. Each time is the least of three runs."""
+    from kmeans_core._core import prepared
+    from kmeans_core._core.backend import kernels
+
+    runs = []
+    for _ in range(3):
+        jobs: list[tuple[int, Array]] = []
+        with patch.object(prepared, "thread_count", return_value=cores):
+            kernels.trace_jobs(jobs)
+            start = perf_counter()
+            call()
+            clock = np.concatenate([[start], *(each for _, each in jobs), [perf_counter()]])
+            kernels.trace_jobs(None)
+        runs.append(np.diff(clock))
+    spans = np.split(np.min(runs, axis=0), np.cumsum([len(each) for _, each in jobs]))
+    gaps = np.array([span[0] for span in spans])
+    return Trace([team for team, _ in jobs], [span[1:] for span in spans[:-1]], gaps)
+
+
+def finish_time(pieces: Array, team: int) -> float:
+    """As Team.run_share: each thread works through its share, and then helps with the others'."""
+    shares = [deque(share.tolist()) for share in np.array_split(pieces, team)]
+    threads = [(0.0, thread, thread) for thread in range(team)]
+    for _ in pieces:
+        time, thread, share = threads[0]
+        while not shares[share]:
+            share = (share + 1) % team
+        heapq.heapreplace(threads, (time + shares[share].popleft(), thread, share))
+    return max(threads)[0]
+
+
+def modelled_gain(call: Call, cores: int) -> float:
+    """The model knows nothing of caches, or of the memory bandwidth that cores share."""
+    teams, pieces, gaps = traced(call, cores)
+    forks = sum(team > 1 for team in teams) * FORK_SECONDS * log2(cores)
+    parallel = gaps.sum() + forks + sum(map(finish_time, pieces, teams))
+    return float((gaps.sum() + sum(map(np.sum, pieces))) / parallel)
+
+
+def modelled(_: Path) -> Lines:
+    def gains(call: Call) -> str:
+        return " / ".join(f"{modelled_gain(call, cores):.1f}" for cores in (2, 16, 64))
+
+    yield ["a model of 2 / 16 / 64 cores over one", *TASKS]
+    for name, of_row in calls():
+        yield [name, *map(gains, of_row)]
 
 
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, measured, modelled)

@@ -149,6 +149,8 @@ class LocalEngine:
         noise = self.metric.rounding_cost(self.data.dtype)
         least = peaks[highest].min() if len(highest) == count else 0
         rows = rows[(costs[rows] >= least) & (costs[rows] > noise)]
+        if len(rows) > count:
+            rows = rows[costs[rows] >= np.partition(costs[rows], -count)[-count]]
         rows = rows[np.argsort(-costs[rows], kind="stable")[:count]]
         labels = self.labels()
         return list(map(FarRow, costs[rows].tolist(), rows.tolist(), labels[rows].tolist()))

@@ -20,6 +20,16 @@ cdef double crowded_until = 0
 cdef double recent_waits = 0
 
 
+cdef list job_trace = None
+
+
+def trace_jobs(list trace):
+    """Until it is None again, jobs run on the calling thread, and add to this list the size that
+    their team would have and the clock around each piece. It serves to model more cores."""
+    global job_trace
+    job_trace = trace
+
+
 cdef void note_wait(double wait, double work) noexcept:
     """When other processes hold the cores, a team waits a whole time slice for its last member,
     job after job. So after a run of such waits, do without the team for a while. A single one
@@ -70,6 +80,8 @@ cdef class Team:
             cycles < TUNING.short_job and 0 < crowded_until - start <= TUNING.longest_retreat)
         cdef int threads = 1 if crowded else max(
             1, <int>min(min(self.threads, min(count, most_threads)), cycles / TUNING.thread_job))
+        if job_trace is not None:
+            return self.run_traced(owner, task, count, threads)
         self.job = Job(<void*>owner, task, count, threads, cycles > 10 * TUNING.small_job, 0)
         self.signals.last_look = start
         for thread in range(threads):
@@ -88,6 +100,17 @@ cdef class Team:
         if threads > 1:
             note_wait(wait, self.job.own_time)
         return -1 if self.signals.interrupted else 0
+
+    cdef int run_traced(self, owner, Task task, Py_ssize_t count, int threads) except -1:
+        cdef cnp.ndarray times = new_array(count + 1, cnp.NPY_DOUBLE)
+        cdef double* clock = doubles_out(times, count + 1)
+        cdef Py_ssize_t index
+        clock[0] = now()
+        for index in range(count):
+            task(<void*>owner, index, 0)
+            clock[index + 1] = now()
+        job_trace.append((threads, times))
+        return 0
 
     cdef void run_share(self, int thread) noexcept nogil:
         """Work through this thread's share of the pieces, and then help with the others'.

@@ -183,7 +183,7 @@ cdef class MortonSort:
                 self.counts[at], start = start, start + self.counts[at]
         self.team.run(self, <Task>MortonSort.deal_stripe, stripes, 5 * n)
         self.counts += (stripes - 1) << CELL_BITS    # the last stripe's cursors end each cell
-        return self.team.run(self, <Task>MortonSort.sort_cells, 1 << (bits - 3), 10 * n)
+        return self.team.run(self, <Task>MortonSort.sort_cells, 1 << (bits - 1), 10 * n)
 
     cdef void count_stripe(self, Py_ssize_t s, int thread) noexcept nogil:
         cdef Py_ssize_t i, first = s * self.stripe, stop = min(first + self.stripe, self.n)
@@ -207,7 +207,7 @@ cdef class MortonSort:
 
     cdef void sort_cells(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t cell, start
-        for cell in range(8 * task, 8 * task + 8):
+        for cell in range(2 * task, 2 * task + 2):
             start = self.counts[cell - 1] if cell else 0
             sort_points(self.points + start, self.spare + start, self.cells + start,
                         self.counts[cell] - start, self.screen.d,
