@@ -67,8 +67,8 @@ def measured(_: Path) -> Lines:
 class Trace(NamedTuple):
     teams: list[int]  # by job
     pieces: list[Array]  # their seconds, by job
-    gaps: Array  # the serial seconds around the jobs; the first and last also hold two clocks' offset,
-    # which cancels in the sum
+    # The serial seconds around the jobs. The ends hold two clocks' offset, which their sum lacks.
+    gaps: Array
 
 
 def traced(call: Call, cores: int) -> Trace:

@@ -60,7 +60,7 @@ class Tuning:
     group_sizes: tuple[tuple[int, int], ...] = ((512, 16), (96, 32), (0, 64))  # from columns: size
     least_groups: int = 4
     flat_block: int = 4096  # rows in a task: without bounds,
-    bounds_block: int = 8192  # with one lower bound,
+    bounds_block: int = 8192  # with one lower bound or narrow rows,
     group_block: int = 2048  # and with groups, whose visitors' codes should stay in cache
     bounds_passes: float = 8  # the passes that a search with bounds expects,
     bounds_share: float = 0.35  # and the share of the keys that each computes

@@ -52,6 +52,8 @@ cdef class CandidateScan:
             self.task_tiles = self.team.rows_per_task(
                 n, TRIALS * screen.reference_cycles(),
                 min(FAN * FAN * TILE, (1 << 20) // screen.rows.stored_per_row)) // TILE
+            if self.task_tiles * TILE > SPAN * SPAN:
+                self.task_tiles -= self.task_tiles % (SPAN * SPAN // TILE)
         self.n_tasks = pieces(self.n_tiles, self.task_tiles)
         self.rough_costs = <float*>self.memory.allocate("rough_costs", 4 * padded)
         for i in range(n, padded):

@@ -91,8 +91,11 @@ cdef class Masses:
         return 0
 
     cdef void add_up_blocks(self, Py_ssize_t task, int thread) noexcept nogil:
+        self.add_up_blocks_from(4 * task, 4)
+
+    cdef void add_up_blocks_from(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t block
-        for block in range(4 * task, min(4 * task + 4, self.n_blocks)):
+        for block in range(first, min(first + count, self.n_blocks)):
             self.add_up_block(block)
 
     cdef inline void add_up_block(self, Py_ssize_t block) noexcept nogil:

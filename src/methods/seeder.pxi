@@ -16,6 +16,7 @@ cdef class Seeder:
     cdef double gain_scale
     cdef uint32_t contenders
     cdef int winner
+    cdef Py_ssize_t own_blocks    # of the masses that each task has to itself, and adds up; or 0
 
     def __init__(self, Screen screen, Boxes boxes, double p, weights, Py_ssize_t trials):
         """`boxes` may be None. `trials` is the most candidates that a round will have."""
@@ -24,6 +25,8 @@ cdef class Seeder:
         self.masses = Masses(screen.rows.n, weights, self.team, boxes is not None)
         self.scan = CandidateScan(screen, boxes, self.masses, min(trials, TRIALS))
         self.gains = <int64_t*>self.memory.zeros("gains", 8 * TRIALS * self.scan.n_tasks)
+        if boxes is None and self.scan.task_tiles * TILE % (SPAN * SPAN) == 0:
+            self.own_blocks = self.scan.task_tiles * TILE // (SPAN * SPAN)
 
     def start(self, Py_ssize_t row):
         """Make this row the only centre."""
@@ -79,7 +82,7 @@ cdef class Seeder:
         """Make the winner of the last scan a centre."""
         self.contenders = 0
         self.measure(1 << self.winner)
-        return self.masses.add_up(self.scan.marked(1 << self.winner))
+        return self.masses.add_up(0 if self.own_blocks else self.scan.marked(1 << self.winner))
 
     cdef int set_candidates(self, Py_ssize_t count) except -1:
         cdef Table table = self.exact.table[0]
@@ -126,8 +129,9 @@ cdef class Seeder:
 
     cdef void measure_task(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef uint32_t candidates = self.contenders
-        if candidates == 0:
+        if candidates == 0 and self.scan.findings[task].hits[self.winner]:
             self.measure_hits(task, self.winner, True, thread)
+            self.masses.add_up_blocks_from(task * self.own_blocks, self.own_blocks)
         while candidates:
             self.measure_hits(task, lowest_bit(candidates), False, thread)
             candidates &= candidates - 1

@@ -102,7 +102,8 @@ cdef class Bounds(Search):
     cdef int sweep(self, Py_ssize_t k) except -1:
         if self.fresh:
             # A group's list must be long enough to fill tiles, and its codes should stay in cache.
-            self.plan_blocks(TUNING.bounds_block if self.groups == 1 else TUNING.group_block)
+            self.plan_blocks(TUNING.bounds_block if self.groups == 1 or self.exact.d <= 16
+                             else TUNING.group_block)
             self.scratch_ints = (4 * (self.block + TILE) + round_up(self.groups + TILE, TILE)
                                  + TILE * self.groups)
             self.scratch = <int*>self.memory.allocate("scratch",
