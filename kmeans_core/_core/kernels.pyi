@@ -81,10 +81,7 @@ class Search:
 
 class Bounds(Search):
     def __init__(
-        self,
-        screen: Screen,
-        exact: ExactCosts,
-        group_centers: Callable[[Array], tuple[Labels, Labels] | None],
+        self, screen: Screen, exact: ExactCosts, count_groups: Callable[[int], int]
     ) -> None: ...
 
 class Boxes:

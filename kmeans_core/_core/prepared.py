@@ -7,9 +7,8 @@ from typing import cast
 import numpy as np
 
 from .._data.options import Measuring
-from .._data.types import Array, Labels
+from .._data.types import Labels
 from .backend import kernels, thread_count
-from .center_groups import group_centers
 from .data import Data
 from .plan import PRECISIONS, Plan, plan_for, threads_for
 from .tuning import TUNING
@@ -71,15 +70,15 @@ class Prepared:
         if self.plan.search == "bounds":
             if self.plan.screen == "int8" and self.data.d < TUNING.int8_from_columns_with_bounds:
                 cast("kernels.DenseScreen", self.screen).at_least(PRECISIONS["int16"])
-            return kernels.Bounds(self.screen, exact, self._group)
+            return kernels.Bounds(self.screen, exact, self._count_groups)
         labels = np.empty(self.data.n, dtype=np.int32) if out is None else out
         if boxes := self.boxes():
             return kernels.BoxSearch(boxes, exact, labels)
         return kernels.Search(self.screen, exact, labels)
 
-    def _group(self, centers: Array) -> tuple[Labels, Labels] | None:
-        plan = self.plan if len(centers) == self._k else plan_for(self.data, len(centers))
+    def _count_groups(self, k: int) -> int:
+        plan = self.plan if k == self._k else plan_for(self.data, k)
         if plan.search != "bounds":  # this number of centres would have had boxes
             plan = self.plan._replace(groups=1)
         self.screen.limit(self._room(plan))
-        return group_centers(centers, plan.groups) if plan.groups > 1 else None
+        return plan.groups

@@ -38,9 +38,10 @@ cdef inline void store_lanes(const Tile* t, void* by_row, const void* by_lane,
 
 @cython.final
 cdef class Bounds(Search):
-    cdef int groups
-    cdef int* members     # centres, group by group
-    cdef int* starts      # where each group begins in `members`
+    cdef CenterGroups grouping
+    cdef int groups       # this and the next three are the grouping's
+    cdef int* members
+    cdef int* starts
     cdef int* group_of
     cdef float* upper
     cdef float* lower
@@ -51,26 +52,19 @@ cdef class Bounds(Search):
     cdef Neighborhoods* neighborhoods    # or NULL
     cdef int* scratch
     cdef Py_ssize_t scratch_ints
-    cdef object group_centers
+    cdef object count_groups
 
-    def __init__(self, Screen screen, ExactCosts exact, group_centers):
-        """group_centers(centers) returns the centres' indices, group by group, and the start of
-        each group in them, with k at the end; or None for a single group."""
+    def __init__(self, Screen screen, ExactCosts exact, count_groups):
+        """count_groups(k) says how many lower bounds a row is to have."""
         cdef Py_ssize_t n = exact.rows.n
         # Labels are read a vector at a time, and index the moves.
         Search.__init__(self, screen, exact, zero_array(n + TILE, cnp.NPY_INT32)[:n])
-        self.group_centers = group_centers
+        self.count_groups = count_groups
         self.passes, self.share = TUNING.bounds_passes, TUNING.bounds_share
 
-    def label(self, cnp.ndarray centers):
-        if len(centers) != self.k:
-            self.regroup(len(centers), self.group_centers(centers))
-        Search.label(self, centers)
-
-    cdef int regroup(self, Py_ssize_t k, grouping) except -1:
-        cdef Py_ssize_t padded = round_up(self.n, TILE), g, place
-        self.k = 0
-        self.groups = 1 if grouping is None else len(grouping[1]) - 1
+    cdef int regroup(self, Py_ssize_t k) except -1:
+        cdef Py_ssize_t padded = round_up(self.n, TILE)
+        self.groups = min(self.count_groups(k), k)
         if self.groups > 1 and not self.screen.takes_lists:
             raise ValueError("This screen cannot score a group of the centres.")
         self.upper = <float*>self.memory.allocate("bounds", 4 * padded * (1 + self.groups))
@@ -85,22 +79,14 @@ cdef class Bounds(Search):
                 16 * k * k * self.exact.d <= self.n * self.exact.rows.stored_per_row):
             self.neighborhoods = <Neighborhoods*>self.memory.zeros("neighborhoods",
                                                                    sizeof(Neighborhoods))
-        self.members = <int*>self.memory.allocate("groups", 4 * (2 * k + self.groups + TILE))
-        self.group_of, self.starts = self.members + k, self.members + 2 * k
-        if grouping is None:
-            self.starts[0], self.starts[1] = 0, k
-            for place in range(k):
-                self.members[place] = place
-        else:
-            memcpy(self.members, ints_in(grouping[0], k), 4 * k)
-            memcpy(self.starts, ints_in(grouping[1], self.groups + 1), 4 * (self.groups + 1))
-        for g in range(self.groups):
-            for place in range(self.starts[g], self.starts[g + 1]):
-                self.group_of[self.members[place]] = g
+        self.grouping = CenterGroups(self.exact, self.groups)
+        self.members, self.starts = self.grouping.members, self.grouping.starts
+        self.group_of = self.grouping.group_of
         return 0
 
     cdef int sweep(self, Py_ssize_t k) except -1:
         if self.fresh:
+            self.regroup(k)
             # A group's list must be long enough to fill tiles, and its codes should stay in cache.
             self.plan_blocks(TUNING.bounds_block if self.groups == 1 or self.exact.d <= 16
                              else TUNING.group_block)

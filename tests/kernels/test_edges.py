@@ -34,7 +34,6 @@ def test_inputs_are_checked_too():
 
 def test_a_screen_without_lists_is_refused_by_a_search_that_needs_them():
     rows = read_data(scipy.sparse.csr_array(np.eye(4)), Options()).rows
-    groups = np.arange(4, dtype=np.int32), np.array([0, 2, 4], np.int32)
     screen, exact = kernels.SparseScreen(rows, TEAM), kernels.ExactCosts(rows, 2, TEAM)
     with pytest.raises(ValueError, match="cannot score a group"):
-        kernels.Bounds(screen, exact, lambda _: groups).label(np.eye(4))
+        kernels.Bounds(screen, exact, lambda _: 2).label(np.eye(4))
