@@ -23,6 +23,9 @@ class Tuning:
     measure_sparse_cycles: float = 4  # or each stored one
     visit_cycles: float = 25  # of listing a row and gathering its code
 
+    # Rows that are stored by column
+    panel_gap_bytes: int = 80  # between wanted values, up to which all between are read too
+
     # The screen
     direct_rows: int = 4  # setting one up costs as much as measuring so many rows,
     direct_work: int = 20_000  # plus so many values
@@ -40,6 +43,8 @@ class Tuning:
     rows_per_copy_check: int = 32  # from so many rows a centre, equal centres are looked for
     wide_from_columns: int = 160  # such rows are coded one at a time; it must be at least 64
     crowd: int = 6  # from so many close calls a row, each row settles its own in one go
+    crowd_up_to_columns: int = 2048  # beyond, it is the centres that should stay in cache
+    floors_from_centers: int = 16  # in a crowd, for two columns to be tried before the others
     longest_part: int = 1024  # of a list of centres, so that a thread's keys stay within 128 kB
 
     # The projection

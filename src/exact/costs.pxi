@@ -200,8 +200,41 @@ cdef class ExactCosts:
             self.measure_as(as_plain(self.table, FLOAT16), self.d, 2, batch)
         elif self.p == 2 and is_plain(self.table, UINT8):
             self.measure_plain(as_plain(self.table, UINT8), batch)
+        elif self.p == 2 and is_plain(self.table, BFLOAT16):
+            self.measure_as(as_plain(self.table, BFLOAT16), self.d, 2, batch)
+        elif self.p == 2 and reads_by_panel(self.table) and is_dense_list(
+                self.table, offsets, count):
+            for m in range(pieces(count, SWEEP_ROWS)):
+                self.measure_columns(batch, m * SWEEP_ROWS, min(m * SWEEP_ROWS + SWEEP_ROWS, count))
         else:
             self.measure_as(self.table[0], self.d, self.p, batch)
+
+    cdef void measure_columns(self, Batch batch, int start, int stop) noexcept nogil:
+        """The steps of cost_as, with the loop over rows inside the loop over chunks."""
+        cdef vd totals[SWEEP_ROWS * PARTS]
+        cdef Panel panel
+        cdef vd* total
+        cdef vd* values
+        cdef const double* center
+        cdef const double* centers = self.centers
+        cdef Py_ssize_t chunk, d = self.d, width = self.width, chunks = width // CHUNK
+        cdef int m, part
+        for chunk in range(chunks):
+            forget_panel(&panel)
+            for m in range(start, stop):
+                values = chunk_of(&panel, self.table,
+                                  batch.first + (batch.offsets[m] if batch.offsets else m), chunk)
+                center = centers + chunk * CHUNK + width * (
+                    batch.labels[m] if batch.labels else batch.center)
+                if d < CHUNK:
+                    batch.out[m] = reference_cost(Row(<char*>values, FLOAT64, 1), center, d, 2)
+                    continue
+                total = totals + (m - start) * PARTS
+                for part in range(PARTS):
+                    total[part] = add_term(total[part] if chunk else vd_all(0),
+                                           values[part] - vd_at(center)[part], EUCLIDEAN, 2)
+                if chunk == chunks - 1:
+                    batch.out[m] = sum_chunk(total)
 
     cdef inline void measure_plain(self, Table table, Batch batch) noexcept nogil:
         if table.d == 1:
@@ -292,23 +325,37 @@ cdef class ExactCosts:
             self.vanished |= not self.holds(rival, Row(<char*>self.center(j), FLOAT64, 1), 0)
         return cost < rival_cost or (cost == rival_cost and j < rival)
 
-    cdef int nearest_of(self, Py_ssize_t i, const int* centers, int count,
-                        int thread) noexcept nogil:
-        """The centre in this list that dense row i belongs to."""
+    cdef int nearest_of(self, Py_ssize_t i, const int* centers, int count, double* floors,
+                        double* measured, int thread) noexcept nogil:
+        """The centre in this list that dense row i belongs to. `floors` has room for the list, in
+        whole vectors. The number of costs that it takes is added to `measured`."""
         cdef double* row = self.scratch_of(self.team.threads + thread)
-        cdef double cost, lowest = INFINITY, p = self.p
+        cdef double cost, lowest, floor, p = self.p
         cdef Py_ssize_t d = self.d, width = self.width
         cdef char* all_centers = <char*>self.centers
-        cdef int place, best = centers[0]
+        cdef int v, place, best, leader = -1, taken = 1
         widen_row(fetch(self.table, i, self.scratch_of(thread)), d, row)
-        for place in range(count):
-            # The cost is symmetric to the bit, so the row is widened only once.
-            cost = reference_cost(
-                Row(all_centers + 8 * width * centers[place], FLOAT64, 1), row, d, p)
-            if unlikely(cost < lowest or cost < VANISHED or (
-                    cost == lowest and centers[place] < best)) and self.nearer(
-                    i, centers[place], cost, best, lowest, thread):
-                best, lowest = centers[place], cost
+        if p == 2 and count >= TUNING.floors_from_centers + d // 4:
+            leader = find_floors(row, d, self.centers, centers, count, floors)
+        best = centers[max(leader, 0)]
+        # The cost is symmetric to the bit, so the row is widened only once.
+        lowest = any_cost(Row(<char*>self.center(best), FLOAT64, 1), row, d, p)
+        for v in range(pieces(count, DLANES)):
+            if leader >= 0 and all_above(vd_at(floors)[v], max(lowest, VANISHED)):
+                continue
+            for place in range(v * DLANES, min(v * DLANES + DLANES, count)):
+                floor = floors[place] if leader >= 0 else 0
+                if (centers[place] == best) | (floor >= VANISHED) & (
+                        (floor > lowest) | (floor == lowest) & (centers[place] > best)):
+                    continue
+                taken += 1
+                cost = reference_cost(
+                    Row(all_centers + 8 * width * centers[place], FLOAT64, 1), row, d, p)
+                if unlikely(cost < lowest or cost < VANISHED or (
+                        cost == lowest and centers[place] < best)) and self.nearer(
+                        i, centers[place], cost, best, lowest, thread):
+                    best, lowest = centers[place], cost
+        measured[0] += taken
         return best
 
     def total_cost(self, labels, weights=None, out=None):

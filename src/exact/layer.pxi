@@ -1,7 +1,9 @@
 # Reading rows, and measuring them exactly.
 
 include "exact/table.pxi"
+include "exact/columns.pxi"
 include "exact/reference.pxi"
+include "exact/floors.pxi"
 include "exact/two_sum.pxi"
 include "exact/rows.pxi"
 include "exact/members.pxi"

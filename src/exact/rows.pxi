@@ -19,11 +19,15 @@ cdef double squared_length(const char* values, Kind kind, Py_ssize_t count,
     return sum_chunk(totals)
 
 
+cdef inline bint is_moderate(double squares) noexcept nogil:
+    return 1e-200 < squares < 1e200
+
+
 cdef double unit_factor(const char* values, Kind kind, Py_ssize_t count,
                         const int32_t* columns=NULL) noexcept nogil:
     """What scales a row to length 1: 0 for zeros, NaN if a value is not finite."""
     cdef double scale = 1, total = squared_length(values, kind, count, columns, 1)
-    if not 1e-200 < total < 1e200:
+    if not is_moderate(total):
         # Squares may have overflowed or vanished; after this power of two they cannot.
         scale = ldexp(1, 600 if total < 1 else -600)
         total = squared_length(values, kind, count, columns, scale)
@@ -97,7 +101,8 @@ cdef class Rows:
         cdef Arena memory = Arena()
         lengths.table, lengths.factors = self.table, doubles_out(factors, self.n)
         lengths.scratch = <double*>memory.allocate("rows", 8 * team.threads * scratch_size(self.d))
-        team.run(lengths, <Task>Lengths.measure, pieces(self.n, 256), self.n * self.stored_per_row)
+        team.run(lengths, <Task>Lengths.measure, pieces(self.n, SWEEP_ROWS),
+                 self.n * self.stored_per_row)
         other.unit, other.table.factors = True, lengths.factors
         return other, factors
 
@@ -126,14 +131,71 @@ cdef class Lengths:
 
     cdef void measure(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Table* table = &self.table
-        cdef Py_ssize_t i
+        cdef Py_ssize_t first = task * SWEEP_ROWS
+        cdef int m, count = min(SWEEP_ROWS, table.n - first)
+        cdef double* scratch = self.scratch + thread * scratch_size(table.d)
+        cdef double squares[SWEEP_ROWS]
+        cdef double factors[SWEEP_ROWS]
         cdef SparseRow sparse
         cdef Row row
-        for i in range(256 * task, min(256 * task + 256, table.n)):
-            if table.starts:
-                sparse = fetch_sparse(table, i)
-                self.factors[i] = unit_factor(
+        # The usual rows get their factors a vector at a time. A zero leaves a row to unit_factor.
+        memset(squares, 0, sizeof(squares))
+        if is_plain(table, FLOAT64):
+            row_squares(as_plain(table, FLOAT64), first, count, scratch, squares)
+        elif is_plain(table, FLOAT32):
+            row_squares(as_plain(table, FLOAT32), first, count, scratch, squares)
+        elif reads_by_panel(table):
+            column_squares(table, first, count, squares)
+        elif not table.starts:
+            row_squares(table[0], first, count, scratch, squares)
+        for m in range(pieces(count, DLANES)):
+            vd_at(factors)[m] = vd_all(1) / vd_sqrt(vd_at(squares)[m])
+        for m in range(count):
+            if is_moderate(squares[m]):
+                self.factors[first + m] = factors[m]
+            elif table.starts:
+                sparse = fetch_sparse(table, first + m)
+                self.factors[first + m] = unit_factor(
                     sparse.values, table.kind, sparse.count, sparse.columns)
             else:
-                row = fetch(table, i, self.scratch + thread * scratch_size(table.d))
-                self.factors[i] = unit_factor(row.values, row.kind, table.d)
+                row = fetch(table, first + m, scratch)
+                self.factors[first + m] = unit_factor(row.values, row.kind, table.d)
+
+
+cdef inline void row_squares(Table table, Py_ssize_t first, int count, double* scratch,
+                             double* out) noexcept nogil:
+    """squared_length of consecutive rows, which may be read to the end of a chunk."""
+    cdef vd totals[PARTS]
+    cdef vd values
+    cdef Py_ssize_t chunk
+    cdef int m, part
+    cdef Row row
+    table.factors = NULL
+    for m in range(count):
+        row = fetch(&table, first + m, scratch)
+        clear_chunk(totals)
+        for chunk in range(pieces(table.d, CHUNK)):
+            prefetch(row.values + chunk * CHUNK * table.item_size + IN_FLIGHT)
+            for part in range(PARTS):
+                values = read_vector(row, chunk * CHUNK + part * DLANES, table.d)
+                totals[part] = totals[part] + values * values
+        out[m] = sum_chunk(totals)
+
+
+cdef void column_squares(const Table* table, Py_ssize_t first, int count,
+                         double* out) noexcept nogil:
+    """The same for a table that is stored by column."""
+    cdef vd totals[SWEEP_ROWS * PARTS]
+    cdef Panel panel
+    cdef vd* values
+    cdef Py_ssize_t chunk
+    cdef int m, part
+    memset(totals, 0, 8 * CHUNK * count)
+    for chunk in range(pieces(table.d, CHUNK)):
+        forget_panel(&panel)
+        for m in range(count):
+            values = chunk_of(&panel, table, first + m, chunk)
+            for part in range(PARTS):
+                totals[m * PARTS + part] = totals[m * PARTS + part] + values[part] * values[part]
+    for m in range(count):
+        out[m] = sum_chunk(totals + m * PARTS)

@@ -54,6 +54,14 @@ cdef Kind kind_of(cnp.ndarray array) except *:
     return UINT8 if size == 1 else UINT16 if size == 2 else UINT32 if size == 4 else UINT64
 
 
+cdef inline Py_ssize_t size_of(Kind kind) noexcept nogil:
+    if kind == FLOAT64 or kind >= INT64:
+        return 8
+    if kind == FLOAT32 or kind >= INT32:
+        return 4
+    return 1 if UINT8 <= kind <= INT8 else 2
+
+
 cdef int check_width(Py_ssize_t given, Py_ssize_t d) except -1:
     if given != d:
         raise ValueError(f"The centres have {given} columns, but the rows have {d}.")
@@ -232,7 +240,7 @@ cdef inline Table as_plain(const Table* table, Kind kind) noexcept nogil:
     """The same table, where is_plain holds. The constants prune an inlined loop's branches."""
     cdef Table plain = table[0]
     plain.kind = kind
-    plain.item_size = 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 2 if kind < UINT8 else 1
+    plain.item_size = size_of(kind)
     plain.starts, plain.plain = NULL, True
     return plain
 

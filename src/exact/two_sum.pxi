@@ -23,10 +23,13 @@ cdef inline void vd_add_exactly(vd* high, vd* low, vd value) noexcept nogil:
     low[0] = low[0] + rest
 
 
-cdef inline vd product_error(vd a, vd b, vd product) noexcept nogil:
-    """Dekker's a * b - product, exact without a fused operation."""
+cdef inline vd product_error(vd a, vd b, vd product, bint narrow=False) noexcept nogil:
+    """Dekker's a * b - product, exact without a fused operation. A `narrow` a has at most 26
+    bits, and so no low half."""
     cdef vd a_high = a * vd_all(134217729), b_high = b * vd_all(134217729)
     a_high, b_high = a_high - (a_high - a), b_high - (b_high - b)
+    if narrow:
+        return (a * b_high - product) + a * (b - b_high)
     cdef vd a_low = a - a_high, b_low = b - b_high
     return (((a_high * b_high - product) + a_high * b_low) + a_low * b_high) + a_low * b_low
 

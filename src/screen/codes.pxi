@@ -104,27 +104,29 @@ cdef inline void start_rounding(Rounding* r, vf peak, vf norm, Precision precisi
     r.residuals[0] = r.residuals[1] = vf_all(0)
 
 
-cdef inline vi rounded(Rounding* r, vf value, Precision precision, int chain) noexcept nogil:
+cdef inline vi rounded(Rounding* r, vf value, bint measured, int chain) noexcept nogil:
     cdef vi whole = round_to_ints(value * r.inverse)
-    if precision == INT8_CODES:
+    if measured:
         value = vf_fma(to_floats(whole), -r.step, value)
         r.residuals[chain] = vf_fma(value, value, r.residuals[chain])
     return whole
 
 
 cdef inline vf coding_error(vf step, vf residual, vf norm, Py_ssize_t d,
-                            Precision precision) noexcept nogil:
-    """An int16's residual is not worth adding up: it is half a step, and 3u x 2^15 of one.
+                            bint measured) noexcept nogil:
+    """A residual that was not `measured` is half a step, and 3u x 2^15 of one, in each column.
+    That will do for int16, but for wide rows, whose distances differ little.
 
-    An int8 residual's length errs by under 0.2%; staging, and an unfused product, by u |x| each.
+    A measured residual's length errs by under 0.2%; staging and an unfused product by u |x| each.
     """
-    residual = step * vf_all(0.51 * sqrt(d)) if precision == INT16_CODES else vf_sqrt(residual)
+    residual = vf_sqrt(residual) if measured else step * vf_all(0.51 * sqrt(d))
     return residual * vf_all(1.004) + vf_sqrt(norm) * vf_all(4 * UNIT)
 
 
 cdef inline void quantize(vi* code, Py_ssize_t d, vf peak, vf norm, Precision precision,
-                          Ahead* ahead) noexcept nogil:
+                          Ahead* ahead, bint wide=False) noexcept nogil:
     """Replace one vector of float words by integer words, and fill in their head."""
+    cdef bint measured = wide or precision == INT8_CODES
     cdef int part, per_word = 4 >> precision
     cdef vi whole[4]
     cdef vi squares = vi_all(0), low, high
@@ -135,7 +137,7 @@ cdef inline void quantize(vi* code, Py_ssize_t d, vf peak, vf norm, Precision pr
         prefetch_lines(ahead, per_word // 2)
         for part in range(per_word):
             whole[part] = rounded(
-                &r, as_floats(code[(HEAD + w * per_word + part) * VECTORS]), precision, part % 2)
+                &r, as_floats(code[(HEAD + w * per_word + part) * VECTORS]), measured, part % 2)
         if precision == INT16_CODES:
             low = pack_pair(whole[0], whole[1])
             squares = square_pairs(squares, low)
@@ -148,7 +150,7 @@ cdef inline void quantize(vi* code, Py_ssize_t d, vf peak, vf norm, Precision pr
     code[STEP * VECTORS] = as_ints(r.step)
     code[NORM * VECTORS] = as_ints(to_floats(squares) * r.step * r.step)
     code[ERROR * VECTORS] = as_ints(
-        coding_error(r.step, r.residuals[0] + r.residuals[1], norm, d, precision))
+        coding_error(r.step, r.residuals[0] + r.residuals[1], norm, d, measured))
 
 
 cdef inline vf lanes_total(vf values) noexcept nogil:
@@ -182,13 +184,13 @@ cdef inline void quantize_along(float* staged, Py_ssize_t d, float* code, Precis
         prefetch_lines(ahead, lines)
         for half in range(2):
             at = 2 * pair + half
-            whole[half] = rounded(&r, values[at], precision, half)
+            whole[half] = rounded(&r, values[at], True, half)
             if precision == INT16_CODES:
                 store_int16(words + 2 * LANES * at, whole[half])
             else:
                 store_int8(words + LANES * at, (whole[half] + vi_all(ROW_BIAS)) & vi_all(255))
         squares = square_pairs(squares, pack_pair(whole[0], whole[1]))
     peak = lanes_total(to_floats(squares)) * r.step * r.step
-    value = coding_error(r.step, lanes_total(r.residuals[0] + r.residuals[1]), value, d, precision)
+    value = coding_error(r.step, lanes_total(r.residuals[0] + r.residuals[1]), value, d, True)
     code[STEP], code[NORM], code[ERROR] = (<float*>&r.step)[0], (<float*>&peak)[0], (
         <float*>&value)[0]

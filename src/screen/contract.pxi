@@ -329,9 +329,9 @@ cdef class Screen:
             pairs = 0
             for f in range(found):
                 pairs += count_bits(masks[f])
-            if pairs > TUNING.crowd * count_bits(close) and not self.rows.sparse:
+            if pairs > TUNING.crowd * count_bits(close) and not self.rows.sparse and (
+                    self.rows.d <= TUNING.crowd_up_to_columns):
                 self.enter_winners(t, contest, centers, places, masks, found, close)
-                t.references += pairs // 2
                 continue
             for f in range(found):
                 if contest.count > ENTRIES - TILE:
@@ -347,20 +347,27 @@ cdef class Screen:
                             const uint32_t* masks, int found, uint32_t close) noexcept nogil:
         """Where rows have many close calls each, a row meets all of its own in one go."""
         cdef int rivals[PLACES]
+        cdef double floors[PLACES]
+        cdef double measured = 0
+        cdef uint32_t with_all = close    # the lanes that every centre is a rival for
         cdef int f, lane, count
         if contest.count > ENTRIES - TILE:
             self.settle(t, contest)
         for f in range(found):
             places[f] = centers[places[f]]
+            with_all &= masks[f]
         while close:
-            lane, count = lowest_bit(close), 0
+            lane = lowest_bit(close)
             close &= close - 1
-            for f in range(found):
+            count = found if with_all >> lane & 1 else 0
+            for f in range(found - count):
                 rivals[count] = places[f]
                 count += masks[f] >> lane & 1
             if count:
                 enter(contest, t, lane, self.exact.nearest_of(
-                    t.first + t.offsets[lane], rivals, count, t.thread))
+                    t.first + t.offsets[lane], places if count == found else &rivals[0], count,
+                    floors, &measured, t.thread))
+        t.references += measured / 2
 
     @cython.final
     cdef int drop_by_own_errors(self, Tile* t, const int* centers, int* places, uint32_t* masks,

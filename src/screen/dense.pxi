@@ -66,7 +66,7 @@ cdef class DenseScreen(Screen):
         cdef Py_ssize_t thread, d = self.d, words = HEAD + 1 + round_up(d, 16)
         cdef Py_ssize_t size = 4 * TILE * words + 4 * LANES * self.staged_width
         cdef char* scratch
-        size = max(size, 8 * TILE * d if precision == DOUBLE_CODES else 0)
+        size = max(size, doubles_bytes(d) if precision == DOUBLE_CODES else 0)
         if size > self.scratch_bytes:
             scratch, self.scratch_bytes = <char*>self.memory.allocate(
                 "scratch", self.team.threads * size), size
@@ -251,6 +251,8 @@ cdef class DenseScreen(Screen):
         value = (norms[0] + norms[1]) + (norms[2] + norms[3])
         if HAS_BYTE_DOT and self.precision == INT8_CODES:
             quantize(code, d, peak, value, INT8_CODES, &cursor)
+        elif self.precision == INT16_CODES and self.wide:
+            quantize(code, d, peak, value, INT16_CODES, &cursor, True)
         elif self.precision == INT16_CODES:
             quantize(code, d, peak, value, INT16_CODES, &cursor)
         else:
@@ -425,7 +427,7 @@ cdef class DenseScreen(Screen):
         cdef Layout wanted = ABSENT if not t.store else BY_TILE if self.after == BY_TILE else BY_ROW
         cdef bint home = t.layout == BY_ROW
         if self.precision == DOUBLE_CODES:
-            stage_doubles(&self.rows.table, t, self.row_scratch(t.thread))
+            stage_doubles(&self.rows.table, t)
             return
         if t.store:
             kept = <vi*>(t.store + t.offsets[0] * stride)

@@ -3,16 +3,40 @@
 #
 # Nothing is coded, so a key errs only by its d + 2 roundings in float64 and one to float32.
 
-cdef void stage_doubles(const Table* table, Tile* t, double* scratch) noexcept nogil:
-    """The tile's words become [column][lane]."""
-    cdef double* out = <double*>t.scratch
-    cdef Py_ssize_t j
+cdef inline void stage_doubles_as(Table table, Tile* t, double* scratch,
+                                  Py_ssize_t spacing) noexcept nogil:
+    cdef Row rows[DLANES]
+    cdef vd block[DLANES]
+    cdef Py_ssize_t part
     cdef int lane, v
-    cdef Row row
-    for lane in range(TILE):
-        row = fetch(table, t.first + t.offsets[lane], scratch)
-        for j in range(table.d):
-            out[j * TILE + lane] = read_value(row.values, row.kind, j) * row.factor
+    for v in range(2 * VECTORS):
+        for lane in range(DLANES):
+            rows[lane] = fetch(&table, t.first + t.offsets[v * DLANES + lane],
+                               scratch + lane * spacing)
+        for part in range(pieces(table.d, DLANES)):
+            for lane in range(DLANES):
+                if table.plain:
+                    rows[lane].kind = table.kind
+                block[lane] = read_unmasked(rows[lane], part * DLANES)
+            transpose_doubles(block)
+            for lane in range(DLANES):
+                (<vd*>t.scratch)[(part * DLANES + lane) * 2 * VECTORS + v] = block[lane]
+
+
+cdef inline Py_ssize_t doubles_bytes(Py_ssize_t d) noexcept nogil:
+    """Of a tile's scratch: its words, and then room to fetch a vector of rows."""
+    return 8 * (TILE + DLANES) * round_up(d, CHUNK)
+
+
+cdef void stage_doubles(const Table* table, Tile* t) noexcept nogil:
+    """The tile's words become [column][lane]."""
+    cdef Py_ssize_t width = round_up(table.d, CHUNK)
+    cdef double* scratch = <double*>t.scratch + TILE * width
+    cdef int v
+    if is_plain(table, FLOAT64):
+        stage_doubles_as(as_plain(table, FLOAT64), t, scratch, width)
+    else:
+        stage_doubles_as(table[0], t, scratch, width)
     for v in range(VECTORS):
         set_errors(t, v, vf_all(0), vf_all(0), vf_all(0))
 

@@ -31,6 +31,12 @@ OP vi load_quads(char *const *rows, intptr_t offset) {
     return (vi)_mm256_set_m128i(LOAD(__m128i, rows[4] + offset), LOAD(__m128i, rows[0] + offset));
 }
 
+OP void transpose_doubles(vd *v) {
+    vd a[4];
+    for (int r = 0; r < 2; r++) a[r] = _mm256_unpacklo_pd(v[2 * r], v[2 * r + 1]), a[r + 2] = _mm256_unpackhi_pd(v[2 * r], v[2 * r + 1]);
+    for (int r = 0; r < 2; r++) v[r] = _mm256_permute2f128_pd(a[2 * r], a[2 * r + 1], 0x20), v[r + 2] = _mm256_permute2f128_pd(a[2 * r], a[2 * r + 1], 0x31);
+}
+
 OP void store_int8(char *p, vi v) {
     __m128i words = _mm_packs_epi32(_mm256_castsi256_si128((vbits)v), _mm256_extracti128_si256((vbits)v, 1));
     _mm_storel_epi64((void *)p, _mm_packus_epi16(words, words));

@@ -45,6 +45,13 @@ OP vi load_quads(char *const *rows, intptr_t offset) {
     return (vi)_mm512_mask_broadcast_i32x4(v, 0xf000, LOAD(__m128i, rows[12] + offset));
 }
 
+OP void transpose_doubles(vd *v) {
+    vd a[8], b[8];
+    for (int r = 0; r < 4; r++) a[r] = _mm512_unpacklo_pd(v[2 * r], v[2 * r + 1]), a[r + 4] = _mm512_unpackhi_pd(v[2 * r], v[2 * r + 1]);
+    for (int r = 0; r < 4; r++) b[r] = _mm512_shuffle_f64x2(a[2 * r], a[2 * r + 1], 0x88), b[r + 4] = _mm512_shuffle_f64x2(a[2 * r], a[2 * r + 1], 0xdd);
+    for (int r = 0; r < 4; r++) v[r] = _mm512_shuffle_f64x2(b[2 * r], b[2 * r + 1], 0x88), v[r + 4] = _mm512_shuffle_f64x2(b[2 * r], b[2 * r + 1], 0xdd);
+}
+
 OP void store_int8(char *p, vi v) { *(vi_quarter *)p = (vi_quarter)_mm512_cvtepi32_epi8((vbits)v); }
 OP vf singles_of_float16(const char *p) { return _mm512_cvtph_ps(LOAD(__m256i, p)); }
 OP vd read_float16(const char *p) { return _mm512_cvtps_pd(_mm256_cvtph_ps(LOAD(__m128i, p))); }

@@ -21,6 +21,7 @@ OP vf if_less(vf a, vf b, vf x, vf y) { return (vf)(((a < b) & (vi)x) | (~(a < b
 OP vi key_min(vi a, vi b) { return (vi)vf_min((vf)a, (vf)b); }
 OP vi key_max(vi a, vi b) { return (vi)vf_max((vf)a, (vf)b); }
 OP double vd_sum(vd v) { return v[0] + v[1]; }
+OP void transpose_doubles(vd *v) { vd a = v[0], b = v[1]; v[0] = (vd){a[0], b[0]}, v[1] = (vd){a[1], b[1]}; }
 OP vi load_quads(char *const *rows, intptr_t offset) { return LOAD(vi, rows[0] + offset); }
 OP vd read_float32(const char *p) { return __builtin_convertvector(LOAD(vf_half, p), vd); }
 OP void store_int8(char *p, vi v) { *(vi_quarter *)p = __builtin_convertvector(v, vi_quarter); }

@@ -67,6 +67,7 @@ OP double vd_sum(vd v); /* neighbours first: (v0 + v1) + (v2 + v3), and so on */
 OP float largest_lane(vf v);
 OP vi zip_low(vi a, vi b); /* interleaves within each quad: four 32-bit words */
 OP vi zip_high(vi a, vi b);
+OP void transpose_doubles(vd *v);                     /* DLANES vectors */
 OP vi load_quads(char *const *rows, intptr_t offset); /* one from rows 0, 4, 8 and so on */
 OP vf singles_of_float16(const char *p);              /* LANES stored values */
 OP vd read_float32(const char *p);                    /* DLANES stored values, as doubles */
@@ -124,12 +125,14 @@ OP double widen_bfloat(const char *p) {
 /* `count` doubles or floats, `step` bytes apart; spare lanes repeat the last. */
 OP vd read_spaced(const char *p, intptr_t step, intptr_t count, int doubles) {
     vd v = {0};
+    vf_half singles = {0};
 #pragma GCC unroll 8
     for (int lane = 0; lane < DLANES; lane++) {
         const char *at = p + (lane < count ? lane : count - 1) * step;
-        v[lane] = doubles ? LOAD(double, at) : LOAD(float, at);
+        if (doubles) v[lane] = LOAD(double, at);
+        else singles[lane] = LOAD(float, at);
     }
-    return v;
+    return doubles ? v : read_float32((const char *)&singles);
 }
 
 OP int32_t vi_sum(vi v) {

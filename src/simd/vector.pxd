@@ -69,6 +69,7 @@ cdef extern from "simd/vector.h" nogil:
     void store_int16(char* p, vi v)
     void store_int8(char* p, vi v)
     void store_floats(float* p, vd v)
+    void transpose_doubles(vd* v)
     void gather_quads(vi* words, char** rows, Py_ssize_t offset)
     void scatter_quads(vi* words, char** rows, Py_ssize_t offset)
     void prefetch(const void* p)

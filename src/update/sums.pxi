@@ -62,38 +62,50 @@ cdef void add_sparse(Table table, Py_ssize_t i, Account account, double weight,
             account.losses[column] = loss
 
 
-cdef inline void add_row(const Table* table, Py_ssize_t i, Account account, double weight,
-                         bint weighted, double* scratch) noexcept nogil:
-    """Add row i to one cluster's sums. A negative weight takes it out."""
-    cdef Py_ssize_t part, parts = pieces(table.d, DLANES)
-    cdef Tally* tally = account.tally
-    cdef vd* low = vd_at(account.high) + parts
-    cdef vd value, product, rest, loss
-    cdef Row row
+cdef inline void add_to_tally(Tally* tally, double weight, bint weighted) noexcept nogil:
     tally.size += 1 if weight > 0 else -1
     tally.changed = True
     if weight < 0:
         tally.heaviest_removed = max(tally.heaviest_removed, -weight)
     if weighted:
         add_exactly(&tally.weight, &tally.weight_low, weight)
+
+
+cdef inline void add_vector(Account account, Py_ssize_t part, vd value, double weight,
+                            bint weighted, bint narrow) noexcept nogil:
+    """`narrow` values have at most the 24 bits of a float32."""
+    cdef vd* low = vd_at(account.high + account.width) + part
+    cdef vd loss, product = value * vd_all(weight)
+    cdef vd rest = vd_two_sum(vd_at(account.high) + part, product)
+    # Narrow values mostly fit in the high part.
+    if narrow and not weighted and not vd_any(rest):
+        return
+    loss = vd_two_sum(low, rest)
+    if weighted:
+        rest = vd_two_sum(low, product_error(value, vd_all(weight), product, narrow))
+        loss = vd_abs(loss) + vd_abs(rest)
+    if unlikely(vd_any(loss)):
+        loss = vd_abs(loss) + vd_at(losses_of(account))[part]
+        vd_at(account.losses)[part] = loss
+
+
+cdef inline bint is_narrow(const Table* table) noexcept nogil:
+    return FLOAT32 <= table.kind <= UINT16 and not table.factors
+
+
+cdef inline void add_row(const Table* table, Py_ssize_t i, Account account, double weight,
+                         bint weighted, double* scratch) noexcept nogil:
+    """Add row i to one cluster's sums. A negative weight takes it out."""
+    cdef Py_ssize_t part
+    cdef Row row
+    add_to_tally(account.tally, weight, weighted)
     if table.starts:
         add_sparse(table[0], i, account, weight, weighted)
         return
     row = fetch(table, i, scratch)
-    for part in range(parts):
-        value = read_vector(row, part * DLANES, table.d)
-        product = value * vd_all(weight)
-        rest = vd_two_sum(vd_at(account.high) + part, product)
-        # Narrow values mostly fit in the high part.
-        if row.kind != FLOAT64 and not weighted and not vd_any(rest):
-            continue
-        loss = vd_two_sum(low + part, rest)
-        if weighted:
-            rest = vd_two_sum(low + part, product_error(value, vd_all(weight), product))
-            loss = vd_abs(loss) + vd_abs(rest)
-        if unlikely(vd_any(loss)):
-            loss = vd_abs(loss) + vd_at(losses_of(account))[part]
-            vd_at(account.losses)[part] = loss
+    for part in range(pieces(table.d, DLANES)):
+        add_vector(account, part, read_vector(row, part * DLANES, table.d), weight, weighted,
+                   is_narrow(table))
 
 
 cdef inline uint32_t lanes_between(vi values, int low, int high) noexcept nogil:
@@ -216,14 +228,24 @@ cdef class Sums:
 
     cdef void follow_task(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef const Table* table = &self.rows.table
-        if is_plain(table, FLOAT64) and not self.weights:
-            self.follow_as(as_plain(table, FLOAT64), NULL, task, thread)
-        elif is_plain(table, FLOAT32) and not self.weights:
-            self.follow_as(as_plain(table, FLOAT32), NULL, task, thread)
+        if is_plain(table, FLOAT64):
+            self.follow_weighted(as_plain(table, FLOAT64), task, thread)
+        elif is_plain(table, FLOAT32):
+            self.follow_weighted(as_plain(table, FLOAT32), task, thread)
         elif is_plain(table, UINT8) and not self.weights:
             self.follow_as(as_plain(table, UINT8), NULL, task, thread)
+        elif is_plain(table, FLOAT16) and not self.weights:
+            self.follow_as(as_plain(table, FLOAT16), NULL, task, thread)
+        elif is_plain(table, BFLOAT16) and not self.weights:
+            self.follow_as(as_plain(table, BFLOAT16), NULL, task, thread)
         else:
             self.follow_as(table[0], self.weights, task, thread)
+
+    cdef inline void follow_weighted(self, Table table, Py_ssize_t task, int thread) noexcept nogil:
+        if self.weights:
+            self.follow_as(table, self.weights, task, thread)
+        else:
+            self.follow_as(table, NULL, task, thread)
 
     cdef inline void follow_as(self, Table table, const double* weights, Py_ssize_t task,
                                int thread) noexcept nogil:
@@ -244,6 +266,9 @@ cdef class Sums:
         while first < stop and not self.team.must_stop(thread):
             span = min(stop - first, 1 << 20)
             count = list_moves(labels + first, counted + first, low, high, &span, batch)
+            if not table.plain and reads_by_panel(&table) and is_dense_list(&table, batch, count):
+                moved += self.follow_columns(first, batch, count, accounts, low, high)
+                count = 0
             ahead = rows_in_flight(&table) if 2 * count < span or table.d > 64 else count
             if ahead < count or count < span:
                 for b in range(min(ahead, count)):
@@ -266,6 +291,55 @@ cdef class Sums:
                         moved += 1
             first += span
         self.moved[task] = moved
+
+    cdef int follow_columns(self, Py_ssize_t first, const int* batch, int count, Account accounts,
+                            int low, int high) noexcept nogil:
+        """The same moves, a chunk of the columns at a time. Each sum meets its rows in order."""
+        cdef Py_ssize_t i, chunk
+        cdef int b, moved = 0
+        cdef double weight
+        for chunk in range(pieces(self.d, CHUNK)):
+            if self.weights:
+                self.follow_chunk(first, batch, count, accounts, low, high, chunk, self.weights)
+            else:
+                self.follow_chunk(first, batch, count, accounts, low, high, chunk, NULL)
+        for b in range(count):
+            i = first + batch[b]
+            weight = self.weights[i] if self.weights else 1
+            if weight > 0 and low <= self.counted[i] < high:
+                add_to_tally(accounts.tally + self.counted[i], -weight, self.weights != NULL)
+            if weight > 0 and low <= self.labels[i] < high:
+                add_to_tally(accounts.tally + self.labels[i], weight, self.weights != NULL)
+                moved += 1
+            if self.shares == 1:
+                self.counted[i] = self.labels[i]
+        return moved
+
+    cdef inline void follow_chunk(self, Py_ssize_t first, const int* batch, int count,
+                                  Account accounts, int low, int high, Py_ssize_t chunk,
+                                  const double* weights) noexcept nogil:
+        cdef const Table* table = &self.rows.table
+        cdef const int* labels = self.labels
+        cdef const int* counted = self.counted
+        cdef Panel panel
+        cdef vd* values
+        cdef Py_ssize_t i, part, at = chunk * PARTS
+        cdef Py_ssize_t parts = 1 if PARTS == 1 else min(PARTS, accounts.width // DLANES - at)
+        cdef int b, source, target
+        cdef bint narrow = is_narrow(table)
+        cdef double weight
+        forget_panel(&panel)
+        for b in range(count):
+            i = first + batch[b]
+            source, target, weight = counted[i], labels[i], weights[i] if weights else 1
+            values = chunk_of(&panel, table, i, chunk)
+            for part in range(parts if weight > 0 else 0):
+                if low <= source < high:
+                    add_vector(later_account(accounts, source), at + part, values[part], -weight,
+                               weights != NULL, narrow)
+                if low <= target < high:
+                    add_vector(later_account(accounts, target), at + part, values[part], weight,
+                               weights != NULL, narrow)
 
     def move(self, Py_ssize_t i, int j):
         """Count row i, of positive weight, in cluster j until the next follow()."""
