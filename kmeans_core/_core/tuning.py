@@ -51,6 +51,7 @@ class Tuning:
     project_from_rows: int = 8192
     project_from_words: int = 16_000  # of all the centres' codes
     projected_share: float = 0.75  # of the cycles without it, above which it is not used
+    loose_bounds_share: float = 0.4  # above this, it does not make up for the looser bounds
     row_fetch_cycles: float = 60  # that seeding waits for the whole code of a row in doubt
     pair_key_cycles: float = 20  # of one key alone,
     pair_key_factor: float = 3  # plus so many times its cycles in a tile
@@ -61,14 +62,14 @@ class Tuning:
     boxes_from_clusters_in_one_pass: int = 200
     groups_from_rows: int = 1000
     bound_each_below_clusters: int = 48  # a bound for each centre is short beside the row,
-    bound_each_from_columns_per_cluster: int = 8  # where there are so many columns
+    bound_each_from_columns_per_cluster: int = 16  # where there are so many columns
     group_sizes: tuple[tuple[int, int], ...] = ((512, 16), (96, 32), (0, 64))  # from columns: size
     least_groups: int = 4
     flat_block: int = 4096  # rows in a task: without bounds,
     bounds_block: int = 8192  # with one lower bound or narrow rows,
     group_block: int = 2048  # and with groups, whose visitors' codes should stay in cache
     bounds_passes: float = 8  # the passes that a search with bounds expects,
-    bounds_share: float = 0.35  # and the share of the keys that each computes
+    bounds_share: float = 1  # and the share of the keys that each computes
     whole_tile_share: float = 0.75  # with more of a block's rows in doubt, all are labelled anew
 
     # A codebook

@@ -6,7 +6,8 @@ ctypedef struct Tuning:
     double measure_cycles, measure_value_cycles, measure_sparse_cycles, visit_cycles
     double thread_job
     Py_ssize_t panel_gap_bytes
-    double pair_key_cycles, pair_key_factor, projected_share, row_fetch_cycles
+    double pair_key_cycles, pair_key_factor, projected_share, loose_bounds_share
+    double row_fetch_cycles
     Py_ssize_t flat_block, bounds_block, group_block, rows_per_copy_check, rows_to_probe
     double bounds_passes, bounds_share, whole_tile_share
 

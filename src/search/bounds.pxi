@@ -96,12 +96,13 @@ cdef class Bounds(Search):
                                                       4 * self.team.threads * self.scratch_ints)
         else:
             self.note_moves(k)
+        # Only visits to groups would tighten the bounds of loose keys.
+        self.screen.loose_keys = self.screen.loose_share < TUNING.loose_bounds_share and (
+            self.fresh or self.groups > 1)
         self.break_even = 0 if self.groups == k else self.affordable_doubts(k)
         # The bounds say nothing of a copy that the last pass left out, and which may have moved.
         self.every_row = self.screen.begin_pass(BY_ROW) or self.fresh or self.left_out_copies
         self.left_out_copies = self.groups == 1 and self.n_distinct < k
-        # Only visits to groups would tighten the bounds of loose keys.
-        self.screen.loose_keys = self.fresh or self.groups > 1
         if self.groups > 1 and not self.every_row:
             self.screen.expect_holds(self.block)
         self.team.run(self, <Task>Bounds.update_block, pieces(self.n, self.block),
@@ -125,8 +126,8 @@ cdef class Bounds(Search):
         """Groups in doubt per row, beyond which it is cheaper to meet every centre at once."""
         cdef double keys = k * self.screen.pair_cycles
         cdef double visit = TUNING.visit_cycles + 8 * self.screen.pair_cycles
-        cdef double visits = (visit + keys * self.screen.loose_share + 2 * self.groups) / (
-            visit + keys / self.groups)
+        cdef double at_once = keys * self.screen.loose_share if self.screen.loose_keys else keys
+        cdef double visits = (visit + at_once + 2 * self.groups) / (visit + keys / self.groups)
         # The first visit tightens the upper bound, which tends to clear a third of the doubts.
         return 0.9 * min(self.groups, 1.5 * visits)
 

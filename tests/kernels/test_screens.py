@@ -35,6 +35,7 @@ def forced(screen="none", groups=0, search=None, code_bytes=2**20, part=32, axes
     free = {"measure_cycles": 1e-6, "measure_value_cycles": 0}
     # And a projection always pays.
     free |= {"projected_share": np.inf, "pair_key_cycles": 0, "row_fetch_cycles": -1e9}
+    free |= {"loose_bounds_share": np.inf}
     kernels.tune(vars(replace(TUNING, longest_part=part, **free)))
     try:
         with patch.object(prepared, "plan_for", plan_for):
