@@ -11,6 +11,13 @@ from bench.data import GRIDS
 from bench.results import Results
 from bench.timing import CHECKOUT, DATA, prepare_environment
 
+HELD_TO_AVX2 = {
+    "KMEANS_CORE_ISA": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
 
 def parse_arguments() -> argparse.Namespace:
     cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
@@ -23,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, default=cpus, help="default: %(default)s")
     add("--data", type=Path, default=DATA, help="folder of .npz files")
     add("--out", type=Path, default=CHECKOUT / "docs", help="folder for the table and the chart")
+    add("--avx2", action="store_true", help="hold every contestant to AVX2, as far as it can be")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--quick", action="store_true", help="time only kmeans-core, and save nothing")
     mode("--resume", action="store_true", help="time only what has no saved result")
@@ -38,6 +46,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def measure(args: argparse.Namespace, results: Results) -> None:
     prepare_environment(args.threads)
+    if args.avx2:
+        os.environ.update(HELD_TO_AVX2)
     results.setup["machine"] = runner.describe_machine(args.threads)
     names = [OURS] if args.quick else args.contestants
     rows = [row for row in GRIDS[args.grid] if row.name in (args.rows or [row.name])]
@@ -56,17 +66,18 @@ def measure(args: argparse.Namespace, results: Results) -> None:
 
 def main() -> None:
     args = parse_arguments()
-    # Times for different thread counts must never meet in one ratio.
-    results = Results(CHECKOUT / f"bench/results/{args.grid}-{args.threads}-threads.json")
+    # Times for different thread counts or instruction sets must never meet in one ratio.
+    name = args.grid + "-avx2" * args.avx2
+    results = Results(CHECKOUT / f"bench/results/{name}-{args.threads}-threads.json")
     if not args.report:
         measure(args, results)
     if args.quick:
         return
     if not results.cells:
         sys.exit(f"There are no results in {results.path}.")
-    main_grid = args.grid == "main"
-    stem = "benchmark" if main_grid else f"benchmark-{args.grid}"
-    command = "python -m bench" if main_grid else f"python -m bench --grid {args.grid}"
+    stem = f"benchmark-{name}".replace("-main", "")
+    command = f"python -m bench --grid {args.grid}{' --avx2' * args.avx2}"
+    command = command.replace(" --grid main", "")
     args.out.mkdir(parents=True, exist_ok=True)
     page = args.out / f"{stem}-results.md"
     page.write_text(report.markdown(results, command), encoding="utf-8")

@@ -160,6 +160,18 @@ GRIDS = {
         Row("fashion-10", fashion_mnist, "float32", 10),
         Row("fashion-1024", fashion_mnist, "float32", 1024),
     ],
+    # Of the main grid's kinds, but no threshold was chosen on these.
+    "unseen": [
+        Row("satellite", stored("satellite"), "float64", 6),
+        Row("pendigits", stored("pendigits"), "float64", 30),
+        Row("shuttle", stored("shuttle"), "float64", 7),
+        Row("skin", stored("skin"), "float32", 48),
+        Row("birch1", stored("birch1"), "float64", 500),
+        Row("dense-sift", dense_sift(60_000), "float32", 512),
+        Row("patches-12", patches(60_000, 12), "float32", 12),
+        Row("patches-600", patches(40_000, 12), "float32", 600),
+        Row("gpt2", GPT2, "float32", 256),
+    ],
     "shapes": [
         Row("1-column", blobs(500_000, 1, 10, spread=5), "float64", 32),
         Row("5-columns", noise(200_000, 5), "float32", 100),
