@@ -24,6 +24,7 @@ class Tuning:
     visit_cycles: float = 25  # of listing a row and gathering its code
 
     # Rows that are stored by column
+    by_column_factor: float = 6  # on the price of a value in one exact cost
     panel_gap_bytes: int = 80  # between wanted values, up to which all between are read too
 
     # The screen
@@ -44,7 +45,7 @@ class Tuning:
     wide_from_columns: int = 160  # such rows are coded one at a time; it must be at least 64
     crowd: int = 6  # from so many close calls a row, each row settles its own in one go
     crowd_up_to_columns: int = 2048  # beyond, it is the centres that should stay in cache
-    floors_from_centers: int = 16  # in a crowd, for two columns to be tried before the others
+    floors_from_centers: int = 16  # in a crowd, for a row's few huge values to be tried first
     longest_part: int = 1024  # of a list of centres, so that a thread's keys stay within 128 kB
 
     # The projection

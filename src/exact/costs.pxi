@@ -42,6 +42,7 @@ cdef class ExactCosts:
     cdef Py_ssize_t d, width
     cdef double* centers
     cdef double* moves
+    cdef double* squares          # each centre's squared length
     cdef double resolution        # a distance that underflow in its cost cannot hide
     cdef double* scratch
     cdef bint renormalize, non_finite, vanished
@@ -83,7 +84,8 @@ cdef class ExactCosts:
         if fresh:
             self.k = 0
             self.centers = <double*>self.memory.allocate("centers", 8 * k * self.width)
-            self.moves = <double*>self.memory.allocate("moves", 8 * k)
+            self.moves = <double*>self.memory.allocate("moves", 16 * k)
+            self.squares = self.moves + k
             if self.rows.sparse:
                 self.lengths = <double*>self.memory.allocate("lengths", 16 * k)
                 self.occupied = <uint64_t*>self.memory.allocate("occupied", 8 * k * self.map_words)
@@ -135,8 +137,9 @@ cdef class ExactCosts:
                 if cost < INFINITY and self.holds(j, row, cost):
                     continue
             widen_row(row, self.d, self.center(j))
+            self.squares[j] = squared_length(<char*>self.center(j), FLOAT64, self.width, NULL, 1)
             # A centre's cost to itself is zero, unless it holds a NaN or an infinity.
-            if reference_cost(row, self.center(j), self.d, 2) != 0:
+            if not self.squares[j] < INFINITY and any_cost(row, self.center(j), self.d, 2) != 0:
                 self.non_finite = True
             if self.lengths:
                 self.map_center(j)
@@ -335,8 +338,8 @@ cdef class ExactCosts:
         cdef char* all_centers = <char*>self.centers
         cdef int v, place, best, leader = -1, taken = 1
         widen_row(fetch(self.table, i, self.scratch_of(thread)), d, row)
-        if p == 2 and count >= TUNING.floors_from_centers + d // 4:
-            leader = find_floors(row, d, self.centers, centers, count, floors)
+        if p == 2 and count >= TUNING.floors_from_centers:
+            leader = find_floors(row, d, self.centers, self.squares, centers, count, floors)
         best = centers[max(leader, 0)]
         # The cost is symmetric to the bit, so the row is widened only once.
         lowest = any_cost(Row(<char*>self.center(best), FLOAT64, 1), row, d, p)

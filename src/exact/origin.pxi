@@ -37,11 +37,32 @@ cdef double scale_for(double length, double p) noexcept nogil:
     return ldexp(1, max(-most, min(-exponent, most)))
 
 
-cdef double find_origin(const Table* table, Py_ssize_t most, double* origin,
-                        double* scratch) noexcept nogil:
+cdef int sample_rows(const Table* table, int count, bint avoid_fills, Py_ssize_t* rows,
+                     double* widened, double* scratch) noexcept nogil:
+    """List up to `count` rows, and return how many. Fill values can be in most rows, and beat any
+    median: so rows that a few values swamp may be left out, if enough others remain."""
+    cdef Swamping big
+    cdef int s, kept = 0
+    for s in range(count if avoid_fills and count == ORIGIN_SAMPLE else 0):
+        rows[kept] = spread_row(s, count, table.n)
+        widen_row(fetch(table, rows[kept], scratch), table.d, widened)
+        kept += not (find_swamping(widened, table.d, &big)
+                     and 0 < sqrt(big.rest) < 2.0 ** -20 * fabs(widened[big.columns[0]]))
+    if kept >= ORIGIN_SAMPLE // 16:
+        return kept
+    for s in range(count):
+        rows[s] = spread_row(s, count, table.n)
+    return count
+
+
+cdef double find_origin(const Table* table, Py_ssize_t most, double* origin, double* scratch,
+                        bint avoid_fills=False) noexcept nogil:
     """Set `origin` to a trimmed mean of at most so many rows; return a typical distance to it."""
     cdef double costs[ORIGIN_SAMPLE]
-    cdef int s, used, attempt, count = max(1, min(ORIGIN_SAMPLE, most))
+    cdef Py_ssize_t rows[ORIGIN_SAMPLE]
+    cdef int s, used, attempt
+    cdef int count = sample_rows(table, max(1, min(ORIGIN_SAMPLE, most)), avoid_fills, rows, origin,
+                                 scratch)
     cdef Py_ssize_t part, d = table.d, parts = pieces(d, DLANES)
     cdef double typical = 0
     cdef Row row
@@ -52,14 +73,14 @@ cdef double find_origin(const Table* table, Py_ssize_t most, double* origin,
         used = 0
         for s in range(count):
             if costs[s] <= (4 * typical if attempt == 2 else typical):
-                row = fetch(table, spread_row(s, count, table.n), scratch)
+                row = fetch(table, rows[s], scratch)
                 used += 1
                 for part in range(parts):
                     vd_at(origin)[part] = vd_at(origin)[part] + read_vector(row, part * DLANES, d)
         for part in range(parts):
             vd_at(origin)[part] = vd_at(origin)[part] * vd_all(1.0 / max(used, 1))
         for s in range(count):
-            row = fetch(table, spread_row(s, count, table.n), scratch)
+            row = fetch(table, rows[s], scratch)
             costs[s] = any_cost(row, origin, d, 2)
         typical = median_positive(costs, count)
     return sqrt(typical)

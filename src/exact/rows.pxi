@@ -1,7 +1,7 @@
 # The rows as Python holds them: all, some, or scaled to length 1.
 
-cdef double squared_length(const char* values, Kind kind, Py_ssize_t count,
-                           const int32_t* columns, double scale) noexcept nogil:
+cdef inline double squared_length(const char* values, Kind kind, Py_ssize_t count,
+                                  const int32_t* columns, double scale) noexcept nogil:
     """Column j goes to partial sum j % CHUNK, so a sparse row gets the bits of a dense one."""
     cdef vd totals[PARTS]
     cdef vd vector

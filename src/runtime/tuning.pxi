@@ -8,6 +8,7 @@ ctypedef struct Tuning:
     Py_ssize_t panel_gap_bytes
     double pair_key_cycles, pair_key_factor, projected_share, loose_bounds_share
     double row_fetch_cycles
+    double by_column_factor
     Py_ssize_t flat_block, bounds_block, group_block, rows_per_copy_check, rows_to_probe
     double bounds_passes, bounds_share, whole_tile_share
 

@@ -80,7 +80,8 @@ cdef class Screen:
 
     @cython.final
     cdef inline double reference_cycles(self) noexcept nogil:
-        return TUNING.measure_cycles + self.rows.stored_per_row * (
+        cdef double spread = TUNING.by_column_factor if is_by_column(&self.rows.table) else 1
+        return TUNING.measure_cycles + self.rows.stored_per_row * spread * (
             TUNING.measure_sparse_cycles if self.rows.sparse else TUNING.measure_value_cycles)
 
     cdef int set_centers(self, ExactCosts exact) except -1:

@@ -39,7 +39,7 @@ cdef class DenseScreen(Screen):
             self.scale, self.raw_bytes = 1 / 128.0, True
         else:
             self.scale = scale_for(find_origin(
-                &rows.table, rows.n // 16, self.origin, self.row_scratch(0)), self.errors.p)
+                &rows.table, rows.n // 16, self.origin, self.row_scratch(0), True), self.errors.p)
         self.units = Units(self.origin, self.scale, NULL)
         if FLOAT32 <= rows.table.kind <= BFLOAT16 and not rows.unit and 1e-30 < self.scale < 1e30:
             self.units.single_origin = single = <float*>self.memory.allocate("single", 4 * d)
@@ -365,13 +365,20 @@ cdef class DenseScreen(Screen):
     cdef inline void stage_columns(self, Table table, Py_ssize_t first, vi* code) noexcept nogil:
         """A tile of consecutive rows of a table that is stored by column needs no transposing."""
         cdef const double* origin = self.origin
+        cdef const float* singles = self.units.single_origin
         cdef vd values, scale = vd_all(self.scale)
+        cdef vf single_scale = vf_all(self.scale)
         cdef Py_ssize_t j
         cdef Row column
         cdef int part
         for j in range(table.d):
             column = column_of(&table, j, first)
             prefetch_bytes(column.values + 4 * TILE * table.item_size, TILE * table.item_size)
+            if FLOAT32 <= table.kind <= BFLOAT16 and singles:    # as in stage()
+                for part in range(VECTORS):
+                    (<vf*>code)[(HEAD + j) * VECTORS + part] = (
+                        read_singles(column, part * LANES) - vf_all(singles[j])) * single_scale
+                continue
             for part in range(2 * VECTORS):
                 values = read_unmasked(column, part * DLANES)
                 if table.factors:
@@ -390,6 +397,8 @@ cdef class DenseScreen(Screen):
         cdef bint by_column = is_by_column(table) and not self.raw_bytes and is_a_run(t)
         if by_column and table.kind == FLOAT64:
             self.stage_columns(as_plain(table, FLOAT64), t.first + t.offsets[0], code)
+        elif by_column and table.kind == FLOAT32:
+            self.stage_columns(as_plain(table, FLOAT32), t.first + t.offsets[0], code)
         elif by_column:
             self.stage_columns(table[0], t.first + t.offsets[0], code)
         for v in range(vectors):
@@ -412,6 +421,8 @@ cdef class DenseScreen(Screen):
                 self.stage_rows(as_plain(table, FLOAT32), t, v)
             elif is_plain(table, FLOAT16):
                 self.stage_rows(as_plain(table, FLOAT16), t, v)
+            elif is_plain(table, BFLOAT16):
+                self.stage_rows(as_plain(table, BFLOAT16), t, v)
             elif not by_column:
                 self.stage_rows(table[0], t, v)
             self.encode(t, code + v, &ahead, by_column)
@@ -427,7 +438,7 @@ cdef class DenseScreen(Screen):
         cdef Layout wanted = ABSENT if not t.store else BY_TILE if self.after == BY_TILE else BY_ROW
         cdef bint home = t.layout == BY_ROW
         if self.precision == DOUBLE_CODES:
-            stage_doubles(&self.rows.table, t)
+            stage_doubles(&self.rows.table, t, upcoming, count)
             return
         if t.store:
             kept = <vi*>(t.store + t.offsets[0] * stride)

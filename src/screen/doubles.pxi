@@ -3,8 +3,8 @@
 #
 # Nothing is coded, so a key errs only by its d + 2 roundings in float64 and one to float32.
 
-cdef inline void stage_doubles_as(Table table, Tile* t, double* scratch,
-                                  Py_ssize_t spacing) noexcept nogil:
+cdef inline void stage_doubles_as(Table table, Tile* t, double* scratch, Py_ssize_t spacing,
+                                  const int* upcoming, int count) noexcept nogil:
     cdef Row rows[DLANES]
     cdef vd block[DLANES]
     cdef Py_ssize_t part
@@ -13,6 +13,8 @@ cdef inline void stage_doubles_as(Table table, Tile* t, double* scratch,
         for lane in range(DLANES):
             rows[lane] = fetch(&table, t.first + t.offsets[v * DLANES + lane],
                                scratch + lane * spacing)
+            if table.plain and v * DLANES + lane < count:
+                prefetch_row(&table, t.first + upcoming[v * DLANES + lane])
         for part in range(pieces(table.d, DLANES)):
             for lane in range(DLANES):
                 if table.plain:
@@ -28,15 +30,15 @@ cdef inline Py_ssize_t doubles_bytes(Py_ssize_t d) noexcept nogil:
     return 8 * (TILE + DLANES) * round_up(d, CHUNK)
 
 
-cdef void stage_doubles(const Table* table, Tile* t) noexcept nogil:
+cdef void stage_doubles(const Table* table, Tile* t, const int* upcoming, int count) noexcept nogil:
     """The tile's words become [column][lane]."""
     cdef Py_ssize_t width = round_up(table.d, CHUNK)
     cdef double* scratch = <double*>t.scratch + TILE * width
     cdef int v
     if is_plain(table, FLOAT64):
-        stage_doubles_as(as_plain(table, FLOAT64), t, scratch, width)
+        stage_doubles_as(as_plain(table, FLOAT64), t, scratch, width, upcoming, count)
     else:
-        stage_doubles_as(table[0], t, scratch, width)
+        stage_doubles_as(table[0], t, scratch, width, upcoming, count)
     for v in range(VECTORS):
         set_errors(t, v, vf_all(0), vf_all(0), vf_all(0))
 

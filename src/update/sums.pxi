@@ -84,7 +84,10 @@ cdef inline void add_vector(Account account, Py_ssize_t part, vd value, double w
     if weighted:
         rest = vd_two_sum(low, product_error(value, vd_all(weight), product, narrow))
         loss = vd_abs(loss) + vd_abs(rest)
-    if unlikely(vd_any(loss)):
+    # Once a weighted sum has begun to round, it does so too often for a branch to foresee.
+    if weighted and account.tally.lossy:
+        vd_at(account.losses)[part] = loss + vd_at(account.losses)[part]
+    elif unlikely(vd_any(loss)):
         loss = vd_abs(loss) + vd_at(losses_of(account))[part]
         vd_at(account.losses)[part] = loss
 
