@@ -12,6 +12,7 @@ cdef enum:
     FEWEST_AXES = 16
     MOST_AXES = 256
     NARROWEST_PROJECTED = 64    # a whole code fills a vector
+    LONGEST_REST = 32
 
 ctypedef struct Shortened:
     # What one thread knows of its tile, beyond the whole codes.
@@ -20,6 +21,7 @@ ctypedef struct Shortened:
     char* rows[TILE]     # the whole codes, by row
     char* row_scratch
     double whole_keys    # computed pair by pair, or that would have been
+    int rest, next_rest  # lists to score without short keys: now, and if those fail again
     char padding[128]
 
 
@@ -110,6 +112,7 @@ cdef class ProjectedScreen(DenseScreen):
         for v in range(VECTORS):
             ceiling[v] = vf_all(INFINITY)
         while first < k:
+            self.shortened[0].next_rest = self.shortened[0].rest = 0
             self.score_nearest(t, self.all_centers + first, min(k - first, self.part), ceiling)
             for v in range(VECTORS):
                 ceiling[v] = vf_min(self.ceiling_of(t, v, t.best[v]), ceiling[v])
@@ -131,7 +134,8 @@ cdef class ProjectedScreen(DenseScreen):
 
     def whole_keys(self):
         """How many pairs the short codes have left in doubt."""
-        return sum([self.shortened[thread].whole_keys for thread in range(self.team.threads)])
+        cdef int threads = self.team.threads if self.chosen else 0
+        return sum([self.shortened[thread].whole_keys for thread in range(threads)])
 
     # Axes and centres
 
@@ -371,13 +375,22 @@ cdef class ProjectedScreen(DenseScreen):
 
     cdef void score_nearest(self, Tile* t, const int* centers, int count,
                             const vf* ceiling) noexcept nogil:
-        """The centre with the lowest short key gets its whole one first, which sets a ceiling."""
+        """The centre with the lowest short key gets its whole one first, which sets a ceiling.
+
+        The axes were tried with rows for centres. Other centres may defeat them, tile after tile,
+        so each failure in a row earns a longer rest.
+        """
         cdef vf bar[VECTORS]
         cdef vf whole[VECTORS]
         cdef float* leaders[TILE]
         cdef uint32_t lanes = 0, rest
         cdef int v, lane
         if not 0 < 2 * self.n_axes <= count <= PLACES:
+            self.score(t, centers, count)
+            return
+        cdef Shortened* s = &self.shortened[t.thread]
+        if s.rest:
+            s.rest -= 1
             self.score(t, centers, count)
             return
         self.score_short(t, centers, count)
@@ -388,8 +401,7 @@ cdef class ProjectedScreen(DenseScreen):
         while rest:
             lane = lowest_bit(rest)
             rest &= rest - 1
-            (<float*>whole)[lane] = self.whole_key(
-                self.shortened[t.thread].rows[lane], centers[(<int*>t.place)[lane]])
+            (<float*>whole)[lane] = self.whole_key(s.rows[lane], centers[(<int*>t.place)[lane]])
             leaders[lane] = <float*>t.keys + (<int*>t.place)[lane] * TILE + lane
             leaders[lane][0] = NAN    # so that it is not listed again
         for v in range(VECTORS):
@@ -397,8 +409,10 @@ cdef class ProjectedScreen(DenseScreen):
             bar[v] = vf_min(bar[v], self.ceiling_of(t, v, whole[v])) * vf_all(1.001)
             t.best[v], t.second[v] = vf_min(whole[v], bar[v]), bar[v]
         if not self.resolve(t, centers, count, bar):
+            s.rest, s.next_rest = s.next_rest, min(2 * s.next_rest + 1, LONGEST_REST)
             self.score(t, centers, count)
             return
+        s.next_rest = 0
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1

@@ -108,3 +108,18 @@ def test_a_projection_is_kept_only_where_it_leaves_few_pairs(rng):
     screen = screen_after_a_pass(noise[:, :8] @ noise[:8] + noise / 10)
     assert screen.n_axes > 0
     assert 0 < screen.whole_keys() < 5 * N
+
+
+def test_a_projection_rests_while_the_centres_defeat_it(rng):
+    X = rng.normal(size=(N, 8)) @ rng.normal(size=(8, 256))
+    options = Options(n_threads=1)
+    prepared = Prepared(read_data(X, options), 1000, options, one_pass=True)
+    search = prepared.search(prepared.exact())
+
+    def pairs_in_doubt(centers):
+        before = prepared.screen.whole_keys()
+        search.label(centers)
+        return prepared.screen.whole_keys() - before
+
+    assert 0 < pairs_in_doubt(rng.normal(size=(1000, 256)) * 3) < 100 * N
+    assert N / 100 < pairs_in_doubt(X[:1000] + 0.1) < 5 * N

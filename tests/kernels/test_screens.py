@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import assert_consistent, problems
+from reference import assert_consistent, assert_nearest, problems
 
 import kmeans_core
 from kmeans_core._core import prepared
@@ -85,6 +85,24 @@ def test_a_projection_gives_the_bits_of_no_screen(problem, threads, metric, deca
         for groups, room in (0, 0), (1, 2**20), (5, 2**20), (5, 0):
             with forced(screen, groups, code_bytes=room, part=32 * threads, axes=32):
                 assert bits(fit(X, k, weights, metric=metric, n_threads=threads)) == bits(plain)
+
+
+@pytest.mark.parametrize("groups", [1, 12])
+def test_short_keys_stay_below_whole_ones_that_they_nearly_equal(rng, groups):
+    """Nothing is to spare: the axes span these rows, and int8 codes them exactly, as centres too.
+    In tight groups far apart, their short codes err by as much as a distance."""
+    places = rng.integers(-120, 120, size=(groups, 15))[rng.integers(groups, size=1500)]
+    X = np.zeros((1500, 64), np.int8)
+    X[:, :15] = places + rng.integers(3, size=places.shape)
+    X[:, 15] = 127
+    with forced():
+        plain = fit(X, 128, None)
+    for screen in set(dense_screens(64)) & {"int8", "int16"}:
+        for part in 64, 128:
+            with forced(screen, part=part, axes=16):
+                assert bits(fit(X, 128, None)) == bits(plain)
+                labels = kmeans_core.assign(X, X[:128])
+            assert_nearest(X, X[:128], labels)
 
 
 @given(problems(most_rows=20_000, widths=(1, 2, 3), most_clusters=60), st.sampled_from([1, 2, 3]))
