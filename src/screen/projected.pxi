@@ -155,10 +155,10 @@ cdef class ProjectedScreen(DenseScreen):
         return DenseScreen.pack_centers(self)
 
     cdef int code_axes(self) except -1:
-        """Code the axes as centres, whose key is then |X|^2 + a.X; and scale them.
+        """Code the axes as centres, whose key is then |X|^2 + a.X, and scale them.
 
         |A|^2 is the largest eigenvalue of A A', which no row's sum of absolute values is below
-        (Gershgorin). Those entries are keys of vectors of length about 1, so each errs by under 8u.
+        (Gershgorin). Its entries, products of vectors of length about 1, each err by under 8u.
         """
         cdef const vf* axes = self.axes.evenly_mixed(self.n_axes)
         cdef Tile* t = &self.tiles[0]
@@ -187,8 +187,7 @@ cdef class ProjectedScreen(DenseScreen):
                 self.score_axes(t, code, LANES, products)
                 total = vf_all(8 * UNIT * self.n_axes)
                 for a in range(self.n_axes):
-                    total = total + vf_abs(
-                        as_floats(products[(HEAD + a) * VECTORS]) - as_floats(code[NORM * VECTORS]))
+                    total = total + vf_abs(as_floats(products[(HEAD + a) * VECTORS]))
                 largest = vf_max(total, largest)
         cdef float factor = sqrt((1 - self.spared()) / (1.001 * max(largest_lane(largest), 0.5)))
         for a in range(self.n_axes):
@@ -205,20 +204,24 @@ cdef class ProjectedScreen(DenseScreen):
     # Rows
 
     cdef void score_axes(self, Tile* t, vi* code, int count, vi* out) noexcept nogil:
-        """The keys at the axes of `count` points become the words of `out`."""
+        """The coordinates of `count` points become the words of `out`. They are keys without
+        |X|^2, whose rounding would swamp those of a far point."""
+        cdef vi norms[VECTORS]
         cdef vi* words = t.words
         cdef vf* keys = t.keys
         t.words, t.keys = code + HEAD * VECTORS, <vf*>out + HEAD * VECTORS
         t.count, count = count, t.count
+        memcpy(norms, code + NORM * VECTORS, sizeof(norms))
+        memset(code + NORM * VECTORS, 0, sizeof(norms))
         score_tile(t, &self.axis_codes, IN_ORDER, self.n_axes, self.precision, &self.errors)
+        memcpy(code + NORM * VECTORS, norms, sizeof(norms))
         t.words, t.keys, t.count = words, keys, count
 
     cdef void shorten(self, Tile* t, vi* code, int count, vi* out) noexcept nogil:
         """Write the short codes of a tile's first `count` points.
 
-        A coordinate y errs by at most 4u |y| + u |X|^2, as a key less |X|^2. Clamping lengthens no
-        distance. A key of short codes rounds by at most 10u (|Y|^2 + |Y'|^2). An error of 2^50 is
-        longer than any code, so it makes each key negative, as a larger one would.
+        A coordinate y errs by at most 4u |y|, and |AX| <= |X|. Clamping lengthens no distance.
+        A key of short codes rounds by at most 10u (|Y|^2 + |Y'|^2).
         """
         cdef vf value, peak, norm, whole_norm, error
         cdef int v, a, n_axes = self.n_axes
@@ -228,16 +231,15 @@ cdef class ProjectedScreen(DenseScreen):
         for v in range(pieces(count, LANES)):
             whole_norm, peak, norm = as_floats(code[NORM * VECTORS + v]), vf_all(0), vf_all(0)
             for a in range(n_axes):
-                value = clamp(as_floats(out[(HEAD + a) * VECTORS + v]) - whole_norm)
+                value = clamp(as_floats(out[(HEAD + a) * VECTORS + v]))
                 peak, norm = vf_max(peak, vf_abs(value)), vf_fma(value, value, norm)
                 out[(HEAD + a) * VECTORS + v] = as_ints(value)
             if HAS_BYTE_DOT and self.precision == INT8_CODES:
                 quantize(out + v, n_axes, peak, norm, INT8_CODES, &nothing)
             else:
                 quantize(out + v, n_axes, peak, norm, INT16_CODES, &nothing)
-            error = as_floats(out[ERROR * VECTORS + v]) + vf_all(FLOOR) + vf_all(6 * UNIT) * (
-                vf_sqrt(whole_norm) + whole_norm * vf_all(sqrt(n_axes) / 4))
-            error = vf_min(error, vf_all(2.0 ** 50))
+            error = as_floats(out[ERROR * VECTORS + v]) + vf_all(FLOOR) + (
+                vf_all(6 * UNIT) * vf_sqrt(whole_norm))
             out[NORM * VECTORS + v] = as_ints(
                 as_floats(out[NORM * VECTORS + v]) * vf_all(1 - 32 * UNIT)
                 - error * error * vf_all(2.01 / self.spared()))

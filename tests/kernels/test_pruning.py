@@ -123,3 +123,12 @@ def test_a_projection_rests_while_the_centres_defeat_it(rng):
 
     assert 0 < pairs_in_doubt(rng.normal(size=(1000, 256)) * 3) < 100 * N
     assert N / 100 < pairs_in_doubt(X[:1000] + 0.1) < 5 * N
+
+
+def test_a_fill_value_does_not_defeat_a_projection(rng):
+    X = rng.normal(size=(N, 8)) @ rng.normal(size=(8, 256))
+    X[::100, 3] = 1e20
+    prepared = Prepared(read_data(X, Options()), 1000, Options(), one_pass=True)
+    prepared.search(prepared.exact()).label(X[:1000])
+    assert prepared.screen.n_axes > 0
+    assert prepared.screen.whole_keys() < 20 * N
