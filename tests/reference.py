@@ -60,7 +60,12 @@ def _with_fill_value(rng, n, d):
     return X
 
 
+def _with_many_fill_values(rng, n, d):
+    return np.where(rng.random((n, d)) < 0.03, 9.96921e36, rng.normal(size=(n, d)))
+
+
 SHAPES = {
+    "many fill values": _with_many_fill_values,
     "blobs": lambda rng, n, d: blobs(rng, n, d, 7),
     "noise": lambda rng, n, d: rng.normal(size=(n, d)),
     "ties": lambda rng, n, d: rng.integers(3, size=(n, d)).astype(float),

@@ -36,6 +36,7 @@ def forced(screen="none", groups=0, search=None, code_bytes=2**20, part=32, axes
     # And a projection always pays.
     free |= {"projected_share": np.inf, "pair_key_cycles": 0, "row_fetch_cycles": -1e9}
     free |= {"loose_bounds_share": np.inf}
+    free |= {"floors_from_centers": 2**30 if screen == "none" else 2}
     kernels.tune(vars(replace(TUNING, longest_part=part, **free)))
     try:
         with patch.object(prepared, "plan_for", plan_for):

@@ -344,11 +344,9 @@ def fingerprint(n_threads):
 def test_the_same_bits_on_any_threads_and_build():
     wanted = fingerprint(1)
     assert fingerprint(3) == wanted
+    command = [sys.executable, "-c", "import methods.test_limits as t; print(t.fingerprint(2))"]
+    tests = os.path.dirname(os.path.dirname(__file__))
     for build in kmeans_core.info()["available_instruction_sets"]:
         environment = {**os.environ, "KMEANS_CORE_ISA": build}
-        done = subprocess.run([sys.executable, __file__], env=environment, capture_output=True)
+        done = subprocess.run(command, env=environment, cwd=tests, capture_output=True)
         assert done.stdout.decode().strip() == wanted, done.stderr
-
-
-if __name__ == "__main__":
-    print(fingerprint(2))
