@@ -199,7 +199,7 @@ def assign(
 
         refuse("Dask", limits, "the rows must be in one process")
         return _dask.assign(X, centers, n_nearest, return_distances, out, parsed)
-    data = read_data(X, parsed, sample_weight)
+    data = read_data(X, parsed, sample_weight, one_pass=not limits)
     centers = read_centers(centers, data.rows.d, data.columns, data.metric)
     if out is None and not (return_distances or limits) and n_nearest is None:
         return nearest(data, centers, parsed)

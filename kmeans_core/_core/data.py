@@ -122,7 +122,7 @@ def out_of_range(error: kernels.CostError) -> ValueError:
     )
 
 
-def _read_rows(X: Any, name: str, metric: Metric, dense: bool) -> Data:
+def _read_rows(X: Any, name: str, metric: Metric, dense: bool, one_pass: bool = False) -> Data:
     if name == "X" and is_dask(X):
         raise ValueError(
             "X is a Dask collection, and this call would load all of it into memory. kmeans, "
@@ -133,7 +133,7 @@ def _read_rows(X: Any, name: str, metric: Metric, dense: bool) -> Data:
     if metric.has_means and not dense and is_sparse_frame(X):
         X, columns = X.sparse.to_coo(), X.columns.tolist()
     if not is_sparse(X):
-        array, columns = read_table(X, name)
+        array, columns = read_table(X, name, one_pass)
         return Data(kernels.Rows(array), array, metric, columns)
     X, *arrays = read_sparse(X, name)
     if not metric.has_means:
@@ -143,9 +143,15 @@ def _read_rows(X: Any, name: str, metric: Metric, dense: bool) -> Data:
     return Data(kernels.Rows(arrays[0], arrays[1], arrays[2], X.shape[1]), X, metric, columns)
 
 
-def read_data(X: Any, options: Measuring, sample_weight: Any = None, name: str = "X") -> Data:
+def read_data(
+    X: Any, options: Measuring, sample_weight: Any = None, name: str = "X", one_pass: bool = False
+) -> Data:
+    """`one_pass` says that the rows will be read too seldom to repay a better layout."""
     metric = metric_of(options.metric, options.p)
-    data = Data(kernels.Rows(X), X, metric) if is_ready(X) else _read_rows(X, name, metric, False)
+    if is_ready(X):
+        data = Data(kernels.Rows(X), X, metric)
+    else:
+        data = _read_rows(X, name, metric, False, one_pass)
     if sample_weight is not None:
         data.weights = read_weights(sample_weight, data.n, on_disk=data.on_disk)
     if metric.unit_rows:

@@ -19,7 +19,7 @@ from .types import Array
 
 MOST_ROWS = 2**40
 MOST_COLUMNS = 2**31 - 1
-# Where a frame must be copied, laying it out by rows pays for itself up to this many columns.
+# Where a frame must be copied, laying it out by rows repays a fit up to this many columns.
 _NARROW = 32
 _BLOCK_ROWS = 4096  # whose cache lines are still there for the next column
 _LARGEST_COPY = 2**25
@@ -87,14 +87,15 @@ def widened(array: Array) -> Array:
     return (array["bfloat16"].astype(np.uint32) << 16).view(np.float32).astype(np.float64)
 
 
-def read_table(X: Any, name: str) -> tuple[Array, list[Any] | None]:
+def read_table(X: Any, name: str, one_pass: bool = False) -> tuple[Array, list[Any] | None]:
     """A dense, non-empty array, and the names of its columns if X is a frame."""
+    narrow = 0 if one_pass else _NARROW
     if is_a(X, "pandas", "DataFrame"):
         check_shape(X.shape, name)
         columns, dtypes = X.columns.tolist(), set(X.dtypes.to_numpy())
         # Only among NumPy's own dtypes does pandas convert a frame as it would each column.
         if all(isinstance(dtype, np.dtype) and dtype in _READABLE for dtype in dtypes) and (
-            len(columns) > _NARROW or len(X) <= _BLOCK_ROWS or _is_one_block(X)
+            len(columns) > narrow or len(X) <= _BLOCK_ROWS or _is_one_block(X)
         ):
             return as_numbers(X.to_numpy(np.result_type(*dtypes)), name), columns
         parts = [series for _, series in X.items()]
@@ -105,7 +106,7 @@ def read_table(X: Any, name: str) -> tuple[Array, list[Any] | None]:
             try:
                 array = X.to_numpy(allow_copy=False)
             except RuntimeError:
-                array = X.to_numpy(order="fortran" if len(columns) > _NARROW else "c")
+                array = X.to_numpy(order="fortran" if len(columns) > narrow else "c")
             return as_numbers(array, name, columns), columns
         parts = X.get_columns()
     elif is_a(X, "pyarrow", "Table", "RecordBatch"):
@@ -121,7 +122,7 @@ def read_table(X: Any, name: str) -> tuple[Array, list[Any] | None]:
     arrays = [as_array(part, name) for part in parts]
     if len(arrays) == 1 and arrays[0].ndim == 2:
         return read_table(arrays[0], name)
-    return _join(arrays, columns, name), columns
+    return _join(arrays, columns, name, len(arrays) > narrow), columns
 
 
 def _is_one_block(frame: Any) -> bool:
@@ -134,7 +135,7 @@ def _is_int128(polars_dtype: Any) -> bool:
     return str(polars_dtype).endswith("Int128")
 
 
-def _join(arrays: list[Array], columns: list[Any], name: str) -> Array:
+def _join(arrays: list[Array], columns: list[Any], name: str, by_column: bool) -> Array:
     """Separate columns in one array."""
     for at, (values, column) in enumerate(zip(arrays, columns, strict=True)):
         if values.ndim != 1:
@@ -144,7 +145,7 @@ def _join(arrays: list[Array], columns: list[Any], name: str) -> Array:
             )
         arrays[at] = widened(as_numbers(values[:, None], name, [column]))[:, 0]
     dtype = np.result_type(*{array.dtype for array in arrays})
-    if len(arrays) > _NARROW:
+    if by_column:
         return np.array(arrays, dtype).T
     joined = np.empty((len(arrays[0]), len(arrays)), dtype)
     for first in range(0, len(joined), _BLOCK_ROWS):

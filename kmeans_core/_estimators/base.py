@@ -164,7 +164,7 @@ class Model(Parent, Iterating):
         """New rows, checked against those of the fit, with what `_centers_and_options` returns."""
         centers, options = self._centers_and_options()
         if self.scaling_ is None:
-            data = read_data(X, options, sample_weight)
+            data = read_data(X, options, sample_weight, one_pass=True)
         else:
             data = read_scaled(Scaling(*self.scaling_), centers.shape[1], X, options, sample_weight)
         self._check_columns(data.columns, data.rows.d, centers.shape[1])
