@@ -69,8 +69,7 @@ class Tuning:
     flat_block: int = 4096  # rows in a task: without bounds,
     bounds_block: int = 8192  # with one lower bound or narrow rows,
     group_block: int = 2048  # and with groups, whose visitors' codes should stay in cache
-    bounds_passes: float = 8  # the passes that a search with bounds expects,
-    bounds_share: float = 1  # and the share of the keys that each computes
+    bounds_passes: float = 8  # the passes that a search with bounds expects
     whole_tile_share: float = 0.75  # with more of a block's rows in doubt, all are labelled anew
 
     # A codebook

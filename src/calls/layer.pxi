@@ -1,6 +1,5 @@
 # Whole calls that need no GIL: queries of a codebook, and its C interface.
 
-from libc.math cimport NAN
 from libc.stdlib cimport free, malloc
 
 include "calls/query_codes.pxi"

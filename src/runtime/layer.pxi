@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, fabs, frexp, ldexp, pow, sqrt
+from libc.math cimport INFINITY, NAN, fabs, frexp, ldexp, pow, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
