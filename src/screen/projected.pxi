@@ -196,8 +196,9 @@ cdef class ProjectedScreen(DenseScreen):
         return 0
 
     cdef void pack_extra(self, Tile* t, vi* code, Py_ssize_t first) noexcept nogil:
-        cdef vi* short_code = self.shortened[t.thread].scratch
+        cdef vi* short_code
         if self.n_axes:
+            short_code = self.shortened[t.thread].scratch
             self.shorten(t, code, LANES, short_code)
             store_as_centers(short_code, self.short_centers, first, self.precision)
 

@@ -22,7 +22,11 @@ def best_center(X, weights, p):
     if p == np.inf:
         return (low + high) / 2
     if p == 1:
-        return np.quantile(X, 0.5, axis=0, weights=weights[:, 0], method="inverted_cdf")
+        order = X.argsort(0)
+        below = weights[order, 0].cumsum(0)
+        return np.take_along_axis(X, order, 0)[
+            (2 * below >= below[-1]).argmax(0), range(X.shape[1])
+        ]
     for _ in range(110):
         middle = (low + high) / 2
         gaps = middle - X
