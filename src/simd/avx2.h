@@ -11,7 +11,7 @@ OP vi dot_pairs(vi sum, vi x, vi c) { __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+
 OP vi dot_bytes(vi sum, vi x, vi c) { __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(c)); return sum; }
 #else
 enum { HAS_BYTE_DOT = 0 }; /* 7-bit codes through maddubs are no quicker than int16 */
-OP vi dot_pairs(vi sum, vi x, vi c) { return sum + (vi)_mm256_madd_epi16((vbits)x, (vbits)c); }
+OP vi dot_pairs(vi sum, vi x, vi c) { return (vi)_mm256_add_epi32((vbits)sum, _mm256_madd_epi16((vbits)x, (vbits)c)); }
 OP vi dot_bytes(vi sum, vi x, vi c) { (void)sum, (void)x, (void)c; __builtin_trap(); }
 #endif
 

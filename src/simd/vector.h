@@ -53,6 +53,7 @@ OP vd vd_sqrt(vd v);
 OP vf vf_fma(vf a, vf b, vf c); /* may round once or twice, so it is for screens only */
 OP vd vd_fma(vd a, vd b, vd c);
 OP vi round_to_ints(vf v);
+/* These sums wrap, since the unused lanes of a tile may hold anything. */
 OP vi dot_pairs(vi sum, vi x, vi c); /* adds the products of x's two int16 and the broadcast c's */
 OP vi dot_own_pairs(vi sum, vi x, vi c); /* the same where each lane has its own c, */
 OP vi dot_bytes(vi sum, vi x, vi c);     /* and that for four bytes */
