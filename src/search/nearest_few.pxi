@@ -2,7 +2,8 @@
 #
 # The keys are dealt into buckets. If m buckets each hold a key of at most T, then m centres are
 # within upper_bound(T), and no centre whose key rules that distance out is among the nearest.
-# The others are measured, and a heap keeps the best m.
+# The others are measured, and a heap keeps the best m. Those with keys up to T go first: their
+# costs then bound the distance without a key's error, which spares many of the rest.
 
 cdef enum:
     BUCKETS_PER_PLACE = 4    # about an eighth more keys pass than with the m-th lowest key itself
@@ -18,6 +19,7 @@ ctypedef struct Contender:
 
 ctypedef struct Podium:
     # One thread's workspace.
+    vf likely[VECTORS]     # T
     vf ceiling[VECTORS]
     int sizes[TILE]
     Neighbor* heaps        # [lane][m], with the farthest on top
@@ -83,6 +85,8 @@ cdef class Ranker:
             zeros &= zeros - 1
         for v in range(buckets * VECTORS):
             p.buckets[v] = vf_all(INFINITY)
+        for v in range(VECTORS):
+            p.ceiling[v] = vf_all(INFINITY)
         while first < count:
             size = self.screen.score_part(t, centers, first, count)
             for place in range(size):
@@ -93,8 +97,8 @@ cdef class Ranker:
                     prefetch_row(self.screen.exact.table, t.first + t.offsets[first + place])
                 bucket = bucket + 1 if bucket + 1 < buckets else 0
             for v in range(VECTORS):
-                p.ceiling[v] = highest_key(e, t, v, upper_bound(
-                    e, t, v, bound_mth_lowest(p.buckets + v, buckets, self.m)))
+                p.likely[v] = bound_mth_lowest(p.buckets + v, buckets, self.m)
+                self.lower_ceiling(t, p, v, upper_bound(e, t, v, p.likely[v]))
             self.list_contenders(t, p, centers + first, size)
             first += size
         self.measure_waiting(t, p)
@@ -119,24 +123,45 @@ cdef class Ranker:
                         (<float*>t.keys)[places[f] * TILE + lane], lane, centers[places[f]])
                     p.n_waiting += 1
 
-    cdef void measure_waiting(self, Tile* t, Podium* p) noexcept nogil:
-        """Those that a later part of the list has ruled out are passed over."""
+    cdef inline void lower_ceiling(self, Tile* t, Podium* p, int v, vf distance) noexcept nogil:
+        p.ceiling[v] = vf_min(highest_key(&self.screen.errors, t, v, distance), p.ceiling[v])
+
+    cdef inline void measure_waiting(self, Tile* t, Podium* p) noexcept nogil:
+        cdef vf reach[VECTORS]
+        cdef int v, lane
+        self.measure_up_to(t, p, <float*>p.likely)
+        if not p.n_waiting:
+            return
+        for lane in range(TILE):
+            (<float*>reach)[lane] = INFINITY if p.sizes[lane] < self.m else self.screen.bracket(
+                p.heaps[lane * self.m].cost)[1]
+        for v in range(VECTORS):
+            self.lower_ceiling(t, p, v, reach[v])
+        self.measure_up_to(t, p, <float*>p.ceiling)
+
+    cdef void measure_up_to(self, Tile* t, Podium* p, const float* limits) noexcept nogil:
+        """Contenders above their lane's limit wait on, unless they have been ruled out."""
         cdef Contest contest
         cdef double costs[ENTRIES]
-        cdef Contender* contender = p.waiting
-        cdef int e
-        while contender < p.waiting + p.n_waiting:
+        cdef Contender contender
+        cdef int e, at = 0, stop = p.n_waiting, kept = 0
+        cdef bint ruled_out, later
+        while at < stop:
             contest.count = 0
-            while contender < p.waiting + p.n_waiting and contest.count < ENTRIES:
+            while at < stop and contest.count < ENTRIES:
+                contender = p.waiting[kept] = p.waiting[at]
+                ruled_out = contender.key > (<float*>p.ceiling)[contender.lane]
+                later = contender.key > limits[contender.lane]
                 enter(&contest, t, contender.lane, contender.center)
-                contest.count -= contender.key > (<float*>p.ceiling)[contender.lane]
-                contender += 1
+                contest.count -= ruled_out | later
+                kept += later & (not ruled_out)
+                at += 1
             self.screen.exact.measure(
                 t.first, contest.offsets, contest.count, contest.centers, 0, costs, t.thread, True)
             t.references += contest.count
             for e in range(contest.count):
                 self.offer(t, contest.lanes[e], Neighbor(costs[e], contest.centers[e]))
-        p.n_waiting = 0
+        p.n_waiting = kept
 
     cdef inline bint precedes(self, Tile* t, int lane, Neighbor a, Neighbor b) noexcept nogil:
         return self.screen.exact.nearer(

@@ -132,3 +132,14 @@ def test_a_fill_value_does_not_defeat_a_projection(rng):
     prepared.search(prepared.exact()).label(X[:1000])
     assert prepared.screen.n_axes > 0
     assert prepared.screen.whole_keys() < 20 * N
+
+
+def test_the_nearest_few_measure_few_others(rng):
+    """Wide noise is the hard case: all the centres are about equally far."""
+    data, k, m = read_data(rng.standard_normal((4000, 384), np.float32), Options()), 512, 8
+    prepared = Prepared(data, k, Options(), one_pass=True)
+    search = kernels.NearestFew(
+        prepared.screen, prepared.exact(), m, np.empty((data.n, m), np.int32), None
+    )
+    search.label(rng.standard_normal((k, 384), np.float32))
+    assert prepared.screen.work()[1] < 4 * m * data.n
