@@ -248,7 +248,8 @@ def _full_iterations(options: Options) -> Options:
 def _include_rare_rows(data: Data, final: FinalPass, options: Options, random: Random) -> FinalPass:
     """Cluster anew all the rows that batches miss, with a sample that stands for the others."""
     k, weights = len(final.centers), data.training_weights()
-    size = min(max(4096, 100 * k), data.n)
+    # Rounds go on from the centres that there are, so they need fewer rows than a new seeding.
+    size = min(max(4096, (32 if suits_short_lists(data, k) else 100) * k), data.n)
     rare = final.rare_rows(size)
     running = np.ones(data.n) if weights is None else weights.copy()
     rare_weights, running[rare] = running[rare], 0
