@@ -130,6 +130,7 @@ def hierarchical(folder: Path) -> Lines:
 
 def chart(found: dict[str, dict[str, Outcome]], path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     figure = Figure((13, 3 * (len(found) // 4 + 1)), layout="constrained")
     for place, (name, outcomes) in enumerate(found.items(), 1):
@@ -139,6 +140,7 @@ def chart(found: dict[str, dict[str, Outcome]], path: Path) -> None:
             panel.plot(each.seconds, 100 * (each.inertia / flat - 1), marker, label=who, ms=8)
         panel.set(xscale="log", xlabel="seconds", ylabel="inertia over the flat default, %")
         panel.set_title(name, fontsize=9)
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         panel.xaxis.set_major_formatter("{x:g}")
         panel.tick_params(which="minor", labelbottom=False)
     figure.legend(*panel.get_legend_handles_labels(), loc="lower right", borderaxespad=5)

@@ -126,10 +126,11 @@ def _screen(job: Job, build: InstructionSet) -> ScreenName:
         job.one_pass and d * k <= t.float_up_to_values_in_one_pass and not job.are_bytes
     ):
         return "float32"
+    is_mostly_reading = job.one_pass and d >= t.int8_in_one_pass_always_from_columns
     repays_int8 = (
         d >= (t.int8_from_columns_in_one_pass if job.one_pass else t.int8_from_columns)
         and n >= t.int8_from_rows
-        and (k >= t.int8_from_clusters or d >= t.int8_always_from_columns or job.are_bytes)
+        and (k >= t.int8_from_clusters or is_mostly_reading or job.are_bytes)
     )
     return usable[usable[0] == "int8" and not repays_int8]
 

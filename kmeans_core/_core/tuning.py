@@ -39,7 +39,7 @@ class Tuning:
     int8_from_columns_with_bounds: int = 48  # below this, looser bounds cost more than it saves
     int8_from_rows: int = 2048
     int8_from_clusters: int = 20
-    int8_always_from_columns: int = 128
+    int8_in_one_pass_always_from_columns: int = 128
     rows_to_probe: int = 2048  # from here on, a sample first tests whether the codes are too coarse
     rows_per_copy_check: int = 32  # from so many rows a centre, equal centres are looked for
     wide_from_columns: int = 160  # such rows are coded one at a time; it must be at least 64
@@ -69,7 +69,8 @@ class Tuning:
     flat_block: int = 4096  # rows in a task: without bounds,
     bounds_block: int = 8192  # with one lower bound or narrow rows,
     group_block: int = 2048  # and with groups, whose visitors' codes should stay in cache
-    bounds_passes: float = 8  # the passes that a search with bounds expects
+    bounds_passes: float = 8  # the passes that a search with bounds expects,
+    bounds_share: float = 0.6  # and the share of the keys that each computes
     whole_tile_share: float = 0.75  # with more of a block's rows in doubt, all are labelled anew
 
     # A codebook

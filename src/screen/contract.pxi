@@ -108,8 +108,8 @@ cdef class Screen:
     cdef int pack_centers(self) except -1:
         return 0
 
-    cdef bint adapt(self, double repeats=8) except -1:
-        """Judge the recent work, which will come again so many times.
+    cdef bint adapt(self, double repeats=8, double share=1) except -1:
+        """Judge the recent work, which will come again so many times with this share of its keys.
 
         True if the screen has changed, and needs a new set_centers().
         """

@@ -87,7 +87,7 @@ cdef class DenseScreen(Screen):
     cdef bint can_adapt(self) noexcept:
         return self.precision < self.finest or self.share_before > 0
 
-    cdef bint adapt(self, double repeats=8) except -1:
+    cdef bint adapt(self, double repeats=8, double share=1) except -1:
         cdef double pairs = 0, references = 0
         cdef int thread
         if not self.can_adapt():
@@ -105,7 +105,7 @@ cdef class DenseScreen(Screen):
             return False
         cdef Precision finer = <Precision>(<int>self.precision + 1)
         cdef double gain = (references * self.reference_cycles()
-                            - 1.5 * pairs * (self.cycles_at(finer) - self.pair_cycles))
+                            - 1.5 * share * pairs * (self.cycles_at(finer) - self.pair_cycles))
         # Finer codes take longer to write, and those that are kept must be made anew.
         if gain * repeats <= (2 if self.layout else 0.1) * self.rows.n * (self.d + 10):
             return False
@@ -335,6 +335,11 @@ cdef class DenseScreen(Screen):
         cdef float* staged = self.staged(t, 0)
         cdef Py_ssize_t width = self.staged_width, first = t.first
         cdef int lane
+        if table.d <= DLANES:    # as a constant, the width leaves no loop and no test in stage()
+            for lane in range(LANES):
+                stage(fetch(&table, first + t.offsets[v * LANES + lane], scratch),
+                      units, DLANES, staged + lane * width)
+            return
         for lane in range(LANES):
             stage(fetch(&table, first + t.offsets[v * LANES + lane], scratch),
                   units, table.d, staged + lane * width)

@@ -60,7 +60,7 @@ cdef class Bounds(Search):
         # Labels are read a vector at a time, and index the moves.
         Search.__init__(self, screen, exact, zero_array(n + TILE, cnp.NPY_INT32)[:n])
         self.count_groups = count_groups
-        self.passes = TUNING.bounds_passes
+        self.passes, self.share = TUNING.bounds_passes, TUNING.bounds_share
 
     cdef int regroup(self, Py_ssize_t k) except -1:
         cdef Py_ssize_t padded = round_up(self.n, TILE)

@@ -10,7 +10,7 @@ cdef class Search:
     cdef readonly cnp.ndarray labels
     cdef int* label_of
     cdef Py_ssize_t n, k, block
-    cdef double passes    # that are expected
+    cdef double passes, share    # expected: passes to come, and the share of keys in each
     cdef int* distinct           # the centres that equal no earlier one
     cdef int n_distinct
     cdef double extra_cycles     # that a subclass spends on a row
@@ -20,7 +20,7 @@ cdef class Search:
     def __init__(self, Screen screen, ExactCosts exact, labels):
         """`labels` is the array to write to."""
         self.memory, self.team, self.screen, self.exact = Arena(), screen.team, screen, exact
-        self.n, self.passes, self.layout = exact.rows.n, 1, BY_TILE
+        self.n, self.passes, self.share, self.layout = exact.rows.n, 1, 1, BY_TILE
         self.labels, self.label_of = labels, ints_out(labels, self.n_labels())
 
     cdef Py_ssize_t n_labels(self) noexcept:
@@ -76,7 +76,7 @@ cdef class Search:
             for s in range(2):
                 self.screen.load(t, offsets + s * TILE, TILE)
                 self.screen.judge(t, self.distinct, self.n_distinct, NULL)
-            if not self.screen.adapt(self.passes * self.n / (2.0 * TILE)):
+            if not self.screen.adapt(self.passes * self.n / (2.0 * TILE), self.share):
                 break
             self.screen.set_centers(self.exact)
         return 0
