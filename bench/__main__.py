@@ -5,11 +5,11 @@ import os
 import sys
 from pathlib import Path
 
-from bench import report, runner
+from bench import CHECKOUT, report, runner
 from bench.contestants import CONTESTANTS, OURS
 from bench.data import GRIDS
 from bench.results import Results
-from bench.timing import CHECKOUT, DATA, prepare_environment
+from bench.timing import DATA, prepare_environment
 
 HELD_TO_AVX2 = {
     "KMEANS_CORE_ISA": "avx2",

@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from bench import reference, report, runner
+from bench import CHECKOUT, reference, report, runner
 from bench.contestants import OURS
 from bench.data import GRIDS, Array, blobs, noise, stored
 from bench.results import Results
-from bench.timing import CHECKOUT, DATA, Host, Measurement, best_time, prepare_environment
+from bench.timing import DATA, Host, Measurement, best_time, prepare_environment
 
 MODULES = {
     OURS: "kmeans_core",

@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bench import data, reference
+from bench import CHECKOUT, data, reference
 from bench.data import Array, Row
 from bench.engine import seconds
 from bench.tables import Lines, print_tables, tell_faiss_the_cpu
-from bench.timing import CHECKOUT
 
 UNSEEN = 0.06  # the share of each set that no contestant trains on
 ROWS = [

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from math import inf
-from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
 
+from bench import CHECKOUT
+
 T = TypeVar("T")
 
-CHECKOUT = Path(__file__).resolve().parent.parent
 DATA = CHECKOUT.parent / "shared" / "data"  # the default of --data
 BUDGET = 0.4  # Seconds that are filled with repeats.
 CONTENDER_BUDGET = 2.0  # Seconds within which a possible winner gets at least three runs.
@@ -73,8 +73,6 @@ def prepare_environment(threads: int) -> None:
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)
     if sys.platform == "linux":  # intelex's thread pool reads only the affinity.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
-    # The checkout goes last, or its folder kmeans_core/ would hide an installed wheel.
-    sys.path[:] = [*(p for p in sys.path if Path(p).resolve() != CHECKOUT), str(CHECKOUT)]
 
 
 def _measure_in_fork(job: Callable[[float], Measurement], rival: float) -> Measurement:
