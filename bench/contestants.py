@@ -183,9 +183,11 @@ class FaissTuned(Faiss):
     name = "faiss-tuned"
 
     def __init__(self) -> None:
+        # They come in no fixed order, and OpenCV's is as old as faiss's.
         pools = [pool for pool in threadpool_info() if pool["internal_api"] == "openblas"]
         if pools:
-            os.environ.setdefault("OPENBLAS_CORETYPE", pools[0]["architecture"])
+            newest = max(pools, key=lambda pool: [*map(int, pool["version"].split(".")[:3])])
+            os.environ.setdefault("OPENBLAS_CORETYPE", newest["architecture"])
         super().__init__()
 
 
