@@ -160,7 +160,7 @@ GRIDS = {
         Row("fashion-10", fashion_mnist, "float32", 10),
         Row("fashion-1024", fashion_mnist, "float32", 1024),
     ],
-    # Of the main grid's kinds, but no threshold was chosen on these.
+    # Of the main grid's kinds. The last four helped to choose when a fit uses int8.
     "unseen": [
         Row("satellite", stored("satellite"), "float64", 6),
         Row("pendigits", stored("pendigits"), "float64", 30),
