@@ -11,4 +11,10 @@ include "update/layer.pxi"
 include "methods/layer.pxi"
 include "calls/layer.pxi"
 
-CONSTANTS = {"tile": TILE, "partial_sums": CHUNK, "byte_dot": bool(HAS_BYTE_DOT)}
+CONSTANTS = {
+    "tile": TILE,
+    "partial_sums": CHUNK,
+    "byte_dot": bool(HAS_BYTE_DOT),
+    "narrowest_projected": NARROWEST_PROJECTED,
+    "fewest_axes": FEWEST_AXES,
+}

@@ -64,7 +64,7 @@ def _route(coded: kernels.CodedCenters, centers: Array, metric: Metric) -> _Rout
     (k, d), t, precision = centers.shape, TUNING, kernels.Precision.FLOAT_CODES
     # An ordinary pass first copies and codes the centres, and is then quicker for each row.
     setup = t.pass_cycles + t.center_value_cycles * k * d
-    row_cycles = 20 + d + k * (d + 12) / 64
+    row_cycles = t.ready_row.cycles(k, d)
     is_small = k <= t.ready_up_to_clusters and k * d <= t.ready_up_to_values
     if coded.precision is not None and k * d > t.float_up_to_values_in_one_pass:
         precision = max(coded.precision, kernels.Precision.INT16_CODES)
@@ -77,7 +77,7 @@ def _route(coded: kernels.CodedCenters, centers: Array, metric: Metric) -> _Rout
         t.ready_up_to_setups * setup / row_cycles,
         row_cycles,
         t.in_place_from_rows if has_in_place else math.inf,
-        40 + d / 3 + k * (d / 24 + 4),
+        t.in_place_row.cycles(k, d),
         t.query_cycles_per_thread,
         precision,
     )

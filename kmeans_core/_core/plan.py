@@ -19,6 +19,8 @@ PRECISIONS: dict[ScreenName, kernels.Precision] = {
     "float64": kernels.Precision.DOUBLE_CODES,
 }
 _TILE = kernels.CONSTANTS["tile"]
+_NARROWEST_PROJECTED = kernels.CONSTANTS["narrowest_projected"]
+_FEWEST_AXES = kernels.CONSTANTS["fewest_axes"]
 
 # The promise: the size of X and 64 bytes a row; for a memory map, 48 bytes a row and a fixed sum.
 _EXTRA_BYTES, _ON_DISK_BYTES_PER_ROW, _ON_DISK_BYTES = 64, 48, 128 * 2**20
@@ -137,12 +139,13 @@ def _screen(job: Job, build: InstructionSet) -> ScreenName:
 
 def _most_axes(job: Job, screen: ScreenName) -> int:
     """A power of two, or 0."""
-    if job.n < TUNING.project_from_rows or screen not in ("int8", "int16") or job.d < 64:
+    is_large = job.n >= TUNING.project_from_rows and job.d >= _NARROWEST_PROJECTED
+    if not (is_large and screen in ("int8", "int16")):
         return 0
     if job.k * kernels.code_bytes(job.d, PRECISIONS[screen]) < 4 * TUNING.project_from_words:
         return 0
     most = min(max(job.d // 4, min(job.d // 2, 64)), job.k // 4)
-    return 1 << most.bit_length() - 1 if most >= 16 else 0
+    return 1 << most.bit_length() - 1 if most >= _FEWEST_AXES else 0
 
 
 def _groups(job: Job, room: int) -> int:

@@ -4,6 +4,17 @@ Work is in estimated CPU cycles. A method's own constants, which do shape its re
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class RowPrice(NamedTuple):
+    fixed: float
+    per_column: float
+    per_center: float
+    per_center_value: float
+
+    def cycles(self, k: int, d: int) -> float:
+        return self.fixed + d * self.per_column + k * (self.per_center + d * self.per_center_value)
 
 
 @dataclass(frozen=True)
@@ -86,6 +97,8 @@ class Tuning:
     ready_up_to_clusters: int = 256  # for a codebook this short
     ready_up_to_values: int = 2**16  # and this small,
     ready_up_to_setups: float = 12  # and for a batch that takes as long as so many set-ups
+    ready_row: RowPrice = RowPrice(20, 1, 12 / 64, 1 / 64)
+    in_place_row: RowPrice = RowPrice(40, 1 / 3, 4, 1 / 24)
     in_place_from_rows: int = 4  # float32 rows are quicker to read in place than to code,
     in_place_up_to_clusters: int = 24  # for so many centres, or the root of twice the width,
     in_place_range: float = 1e8  # whose values are within this factor of 1

@@ -249,7 +249,8 @@ def _include_rare_rows(data: Data, final: FinalPass, options: Options, random: R
     """Cluster anew all the rows that batches miss, with a sample that stands for the others."""
     k, weights = len(final.centers), data.training_weights()
     # Rounds go on from the centres that there are, so they need fewer rows than a new seeding.
-    size = min(max(4096, (32 if suits_short_lists(data, k) else 100) * k), data.n)
+    by_rounds = suits_short_lists(data, k)
+    size = min(max(4096, (32 if by_rounds else 100) * k), data.n)
     rare = final.rare_rows(size)
     running = np.ones(data.n) if weights is None else weights.copy()
     rare_weights, running[rare] = running[rare], 0
@@ -258,7 +259,7 @@ def _include_rare_rows(data: Data, final: FinalPass, options: Options, random: R
     few = data.take(np.concatenate([rare, drawn]))
     few.weights = np.concatenate([rare_weights, np.full(len(drawn), running[-1] / size)])
     del running, weights
-    if suits_short_lists(few, k):
+    if by_rounds:
         centers = descend(few, k, final.centers, _for_rounds(options), random).centers
     else:
         engine = LocalEngine(few, k, options)

@@ -296,9 +296,9 @@ cdef class CodedCenters:
         return False
 
     cdef inline void lower_ceiling(self, Queries* q, int i) noexcept nogil:
-        """To the highest key of a centre as near as the last of the list; see Screen.bracket."""
-        cdef double distance = cost_to_distance(q.each[i].nearest[q.m - 1].cost, self.p)
-        distance = self.screen.scale * (distance * (1 + 4.0 * UNIT) + self.resolution) + FLOOR
+        """To the highest key of a centre as near as the last of the list."""
+        cdef float distance = bracket_cost(
+            q.each[i].nearest[q.m - 1].cost, self.p, self.resolution, self.screen.scale)[1]
         cdef vf keys = highest_key(&self.screen.errors, &q.tile, i // LANES, vf_all(distance))
         q.each[i].ceiling = (<float*>&keys)[i % LANES]
 

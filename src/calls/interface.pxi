@@ -24,7 +24,7 @@ cdef int32_t assign_from_c(const kmeans_codebook* codebook, const void* rows, in
         return KMEANS_OK
     if not (rows and labels):
         return KMEANS_BAD_ARGUMENT
-    cdef Py_ssize_t size = 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 1 + (kind < UINT8)
+    cdef Py_ssize_t size = size_of(<Kind>kind)
     cdef Request request = Request(
         strided_table(<char*>rows, <Kind>kind, size, n, d, d * size, size), m, <int*>labels,
         distances)
@@ -89,7 +89,7 @@ cdef class CodebookCalls:
     cdef Handle handle
     cdef Routing routing
     cdef object thread_count
-    cdef dict idle_passes    # by their threads: negative for those that read in place
+    cdef dict idle_passes    # by whether they read in place, and by their threads
 
     def __init__(self, CodedCenters coded not None, Routing routing, thread_count):
         self.coded, self.routing, self.thread_count = coded, routing, thread_count
@@ -148,7 +148,7 @@ cdef class CodebookCalls:
         cdef double cycles = request.rows.n * (
             self.routing.in_place_row_cycles if in_place else self.routing.ready_row_cycles)
         cdef int threads = self.threads_for(cycles, n_threads)
-        kind = -threads if in_place else threads
+        kind = in_place, threads
         # Taken out while it is in use, so that a call from another thread makes its own.
         cdef ReadyPass ready = self.idle_passes.pop(kind, None)
         if ready is None:

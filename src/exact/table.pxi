@@ -163,6 +163,10 @@ cdef inline Py_ssize_t stored_row(const Table* table, Py_ssize_t i) noexcept nog
     return table.subset[i] if table.subset else i
 
 
+cdef inline double weight_at(const double* weights, Py_ssize_t i) noexcept nogil:
+    return weights[i] if weights else 1
+
+
 cdef inline SparseRow fetch_sparse(const Table* table, Py_ssize_t i) noexcept nogil:
     cdef SparseRow row
     i = stored_row(table, i)

@@ -53,9 +53,6 @@ cdef class Bisector:
     cdef double* gains
     cdef int* sides
 
-    cdef inline double weight(self, Py_ssize_t i) noexcept nogil:
-        return self.weights[i] if self.weights else 1
-
     cdef void halve(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t j = self.clusters[task], d = self.exact.d, m, column
         cdef Py_ssize_t start = self.members.starts[j]
@@ -129,7 +126,7 @@ cdef class Bisector:
         cdef Row row
         memset(out, 0, 8 * self.exact.width)
         for m in range(members.count):
-            factor = members.along[m] * self.weight(members.rows[m])
+            factor = members.along[m] * weight_at(self.weights, members.rows[m])
             signed_total, total = signed_total + factor, total + fabs(factor)
             if factor == 0:
                 continue
@@ -189,7 +186,7 @@ cdef class Bisector:
         memset(weights, 0, sizeof(weights))
         memset(sums, 0, sizeof(sums))
         for m in range(members.count):
-            weight = self.weight(members.rows[m])
+            weight = weight_at(self.weights, members.rows[m])
             if not fabs(members.along[m]) <= 1.5:    # an overflow
                 return 0
             place = <Py_ssize_t>((members.along[m] + 1) * (CUT_PLACES // 2))

@@ -42,10 +42,6 @@ ctypedef struct Leaders:
     vf center[VECTORS]
 
 
-cdef int check_signals() except -1:
-    return PyErr_CheckSignals()
-
-
 cdef inline uint32_t lot_of(uint64_t row, uint64_t center) noexcept nogil:
     cdef uint64_t mixed = (row << 24 | center) * 0x9e3779b97f4a7c15ULL
     return (mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15ULL >> 32
@@ -253,12 +249,6 @@ cdef class BorderScan:
             out += self.list_row(t, lane, rivals, count, out)
         return out
 
-    cdef inline int score(self, Tile* t, int first) noexcept nogil:
-        cdef int size = min(self.k - first, self.screen.part)
-        self.screen.score(t, self.screen.all_centers + first, size)
-        t.pairs += <double>t.count * size
-        return size
-
     cdef inline void find_leaders(self, Tile* t, Leaders* out) noexcept nogil:
         cdef const vf* keys = t.keys
         cdef const float* prices
@@ -269,7 +259,8 @@ cdef class BorderScan:
             found.best[v] = found.second[v] = found.key[v] = vf_all(INFINITY)
             found.center[v] = vf_all(0)
         while first < self.k:
-            size, prices = self.score(t, first), self.rough_prices + first
+            size = self.screen.score_part(t, self.screen.all_centers, first, self.k)
+            prices = self.rough_prices + first
             for place in range(size):
                 for v in range(VECTORS):
                     key = keys[place * VECTORS + v]
@@ -336,7 +327,7 @@ cdef class BorderScan:
             lanes &= lanes - 1
         while first < self.k:
             if self.k > self.screen.part:
-                size = self.score(t, first)
+                size = self.screen.score_part(t, self.screen.all_centers, first, self.k)
             start = count
             for place in range(size):
                 lanes, price = 0, vf_all(self.rough_prices[first + place])
@@ -372,8 +363,8 @@ cdef class BorderScan:
                 value = self.level_of(t, v, t.keys[(rivals[r].center - first) * VECTORS + v],
                                       vf_all(self.rough_prices[rivals[r].center]), vf_all(0))
                 for place in range(LISTED + 2):
-                    lowest[place], value = vf_min(value, lowest[place]), vf_max(value,
-                                                                                lowest[place])
+                    lowest[place], value = (
+                        vf_min(value, lowest[place]), vf_max(value, lowest[place]))
             level[v] = lowest[LISTED + 1]
 
     cdef bint list_row(self, Tile* t, int lane, const Rival* rivals, int n_rivals,

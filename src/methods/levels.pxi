@@ -80,7 +80,7 @@ cdef class Leveler:
         cdef int i, kept = 0
         cdef double weight
         for i in range(n):
-            weight = weights[i] if weights else 1
+            weight = weight_at(weights, i)
             if kept and values[i] == values[kept - 1]:
                 self.masses[kept - 1] += weight
             elif weight > 0:

@@ -67,11 +67,11 @@ cdef class MeanDistanceBounds:
         cdef const double* y
         cdef vd* line
         for m in range(count):
-            moments.weight += self.weights[rows[m]] if self.weights else 1
+            moments.weight += weight_at(self.weights, rows[m])
         for m in range(count):
             if m % 256 == 0 and self.exact.team.must_stop(thread):
                 return
-            share = (self.weights[rows[m]] if self.weights else 1) / moments.weight
+            share = weight_at(self.weights, rows[m]) / moments.weight
             cost = self.exact.cost(rows[m], j, thread)
             length += share * cost_to_distance(cost, self.exact.p)
             moments.variance += share * cost

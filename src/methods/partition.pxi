@@ -76,7 +76,7 @@ cdef class Partition:
         return self.work < self.budget and not self.signals.interrupted
 
     cdef inline double weight_of(self, int i) noexcept nogil:
-        return self.weights[i] if self.weights else 1
+        return weight_at(self.weights, i)
 
     cdef inline Row row(self, int i) noexcept nogil:
         return fetch(&self.rows.table, i, self.scratch)

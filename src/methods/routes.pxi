@@ -7,11 +7,6 @@
 # Each cluster has a quota between its limits. One more node, the hub, trades in quotas at no cost:
 # a cluster that is dearer than the hub is at its most, and a cheaper one at its least.
 
-cdef inline int heed(Signals* signals) except -1 nogil:
-    poll(signals)
-    return -1 if signals.interrupted else 0
-
-
 @cython.final
 cdef class Router:
     cdef Arena memory

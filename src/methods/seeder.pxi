@@ -178,6 +178,6 @@ cdef class Seeder:
                     rough_costs[positions[m]] = costs[m] * cost_scale
                 else:
                     gain += <int64_t>(
-                        (known[i] - costs[m]) * (weights[i] if weights else 1) * self.gain_scale)
+                        (known[i] - costs[m]) * weight_at(weights, i) * self.gain_scale)
         self.gains[task * TRIALS + c] = gain
         t.references += wasted

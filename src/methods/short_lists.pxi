@@ -225,7 +225,7 @@ cdef class ShortLists:
                 at += 1
                 if uniform_at(self.seed, i) >= self.share:
                     continue
-                weight = self.weights[i] if self.weights else 1
+                weight = weight_at(self.weights, i)
                 near = listed[0].mark + standings[listed[0].center].drift
                 bar = near * near * self.leaving_price(listed[0].center, weight)
                 entries[count] = listed
@@ -249,7 +249,7 @@ cdef class ShortLists:
     cdef inline void move_row(self, int i, Listed** entries, const double* costs,
                               int count) noexcept nogil:
         """`entries` are the row's own centre and some rivals, with their new costs."""
-        cdef double mass, drift, price, weight = self.weights[i] if self.weights else 1
+        cdef double mass, drift, price, weight = weight_at(self.weights, i)
         cdef double lowest = costs[0] * self.leaving_price(entries[0].center, weight)
         cdef int s, best = 0
         for s in range(1, count):

@@ -158,7 +158,7 @@ cdef class MeanDistances:
                 prefetch_row(self.exact.table, members[min((strip + 1) * PASSING + m, size - 1)])
                 widen_row(fetch(self.exact.table, i, scratch), d,
                           asking.passing + m * self.exact.width)
-                weights[m] = (self.weights[i] if self.weights else 1) * (strip * PASSING + m < size)
+                weights[m] = weight_at(self.weights, i) * (strip * PASSING + m < size)
             # The same code in every branch, which constants let the compiler specialise.
             if self.exact.p == 2:
                 self.add_strip(asking, weights, EUCLIDEAN, 2)
@@ -244,7 +244,7 @@ cdef class MeanDistances:
                         (<double*>&costs)[lane] = sparse_pair_cost(
                             table, row, fetch_sparse(table, asking.rows[half * DLANES + lane]))
             vd_at(asking.totals)[half] = vd_at(asking.totals)[half] + vd_sqrt(costs) * vd_all(
-                self.weights[i] if self.weights else 1)
+                weight_at(self.weights, i))
 
 
 def least_other_cost(ExactCosts exact, labels, extras):

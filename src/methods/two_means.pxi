@@ -91,8 +91,9 @@ cdef class TwoMeans:
             weight += self.half(0, side).weight
             squares += self.half(0, side).squares
         for column in range(self.d if weight > 0 else 0):
-            total = self.sums(0,
-                              first)[column] + (self.sums(0, 1)[column] if stop - first > 1 else 0)
+            total = 0
+            for side in range(first, stop):
+                total += self.sums(0, side)[column]
             length += total * (total / weight)
         return max(squares - length, 0)
 

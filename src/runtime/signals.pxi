@@ -33,3 +33,13 @@ cdef inline void poll(Signals* signals) noexcept nogil:
     if not signals.interrupted and fabs(now() - signals.last_look) > 0.06:
         signals.interrupted = handler_raised()
         signals.last_look = now()
+
+
+cdef inline int heed(Signals* signals) except -1 nogil:
+    """poll(), for a loop that can raise."""
+    poll(signals)
+    return -1 if signals.interrupted else 0
+
+
+cdef int check_signals() except -1:
+    return PyErr_CheckSignals()

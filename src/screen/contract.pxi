@@ -426,10 +426,7 @@ cdef class Screen:
 
     @cython.final
     cdef inline (float, float) bracket(self, double cost) noexcept nogil:
-        """Bounds, in the screen's units, on the distance that has this exact cost."""
-        cdef double distance = self.scale * cost_to_distance(cost, self.exact.p)
-        cdef double doubt = 4 * UNIT * distance + FLOOR + self.scale * self.exact.resolution
-        return min(distance - doubt, TRUSTED), distance + doubt
+        return bracket_cost(cost, self.exact.p, self.exact.resolution, self.scale)
 
     @cython.final
     cdef void settle(self, Tile* t, Contest* contest) noexcept nogil:

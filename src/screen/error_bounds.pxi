@@ -94,6 +94,17 @@ cdef inline vf highest_key(const Errors* e, const Tile* t, int v, vf distance) n
     return if_less(key, vf_all(e.trusted_key), key, vf_all(INFINITY))
 
 
+cdef inline (float, float) bracket_cost(double cost, double p, double resolution,
+                                        double scale) noexcept nogil:
+    """Bounds, in a screen's units, on the distance that has this reference cost.
+
+    The cost errs by under (d / 8 + 8) 2^-53, which is below u, and the result rounds by u.
+    """
+    cdef double distance = scale * cost_to_distance(cost, p)
+    cdef double doubt = 4 * UNIT * distance + FLOOR + scale * resolution
+    return min(distance - doubt, TRUSTED), distance + doubt
+
+
 cdef inline void set_errors(Tile* t, int v, vf size, vf error, vf slack) noexcept nogil:
     t.size[v] = size + error
     t.error[v] = if_less(size, vf_all(TRUSTED), error + vf_all(FLOOR), vf_all(INFINITY))

@@ -29,9 +29,6 @@ cdef class Blend:
     cdef Py_ssize_t k, d, tasks
     cdef bint unit
 
-    cdef inline double weight(self, Py_ssize_t i) noexcept nogil:
-        return self.weights[i] if self.weights else 1
-
     cdef void blend_clusters(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t j
         for j in range(task * self.k // self.tasks, (task + 1) * self.k // self.tasks):
@@ -50,7 +47,7 @@ cdef class Blend:
         memset(anchor, 0, 16 * scratch_size(d))
         for at in range(self.starts[j], self.starts[j + 1]):
             i = self.members[at]
-            weight = self.weight(i)
+            weight = weight_at(self.weights, i)
             total += weight
             if self.table.starts:
                 sparse = fetch_sparse(self.table, i)

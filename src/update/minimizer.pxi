@@ -136,9 +136,8 @@ def write_minimizers(Sums sums, double p, cnp.ndarray centers, bint everywhere):
     # A thread needs room for the largest cluster, so the others may have to sit out.
     threads = max(1, min(sums.team.threads, arrays // (1 + extra)))
     job.team = sums.team
-    job.columns = max(1,
-                      min(min(arrays // threads - extra, 16), pieces(sums.d * sums.k, 4 * threads)))
-    job.columns = min(job.columns, sums.d)
+    job.columns = min(arrays // threads - extra, 16, pieces(sums.d * sums.k, 4 * threads), sums.d)
+    job.columns = max(job.columns, 1)
     job.bands = pieces(sums.d, job.columns)
     job.scratch = <double*>memory.allocate(
         "scratch", 8 * threads * (job.columns + extra) * job.room)

@@ -283,7 +283,7 @@ cdef class Sums:
                 source, target = counted[i], labels[i]
                 if alone:
                     counted[i] = target
-                weight = weights[i] if weights else 1
+                weight = weight_at(weights, i)
                 if weight > 0:
                     if low <= source < high:
                         add_row(&table, i, later_account(accounts, source), -weight,
@@ -308,7 +308,7 @@ cdef class Sums:
                 self.follow_chunk(first, batch, count, accounts, low, high, chunk, NULL)
         for b in range(count):
             i = first + batch[b]
-            weight = self.weights[i] if self.weights else 1
+            weight = weight_at(self.weights, i)
             if weight > 0 and low <= self.counted[i] < high:
                 add_to_tally(accounts.tally + self.counted[i], -weight, self.weights != NULL)
             if weight > 0 and low <= self.labels[i] < high:
@@ -334,7 +334,7 @@ cdef class Sums:
         forget_panel(&panel)
         for b in range(count):
             i = first + batch[b]
-            source, target, weight = counted[i], labels[i], weights[i] if weights else 1
+            source, target, weight = counted[i], labels[i], weight_at(weights, i)
             values = chunk_of(&panel, table, i, chunk)
             for part in range(parts if weight > 0 else 0):
                 if low <= source < high:
@@ -351,7 +351,7 @@ cdef class Sums:
         for sign in range(-1, 2, 2):
             cluster = j if sign > 0 else self.counted[i]
             add_row(&self.rows.table, i, self.account(s, cluster),
-                    sign * (self.weights[i] if self.weights else 1), self.weights != NULL,
+                    sign * weight_at(self.weights, i), self.weights != NULL,
                     self.scratch)
         self.counted[i] = j
 

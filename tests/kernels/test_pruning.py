@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 from reference import blobs
 
+from kmeans_core import info
 from kmeans_core._core.backend import kernels
 from kmeans_core._core.data import read_data
 from kmeans_core._core.engine import LocalEngine
@@ -73,8 +74,9 @@ def test_one_pass_measures_few_rows(job):
     search.label(centers)
     keys, measured = prepared.screen.work()
     assert keys > 0
-    # With few centres, the close calls of int8 can cost less than finer codes would.
-    assert measured < (0.15 if k <= 10 else 0.01) * N * k
+    # On AVX-VNNI, with few centres, the close calls of int8 cost less than finer codes would.
+    stays_coarse = k <= 10 and info()["instruction_set"] == "avxvnni"
+    assert measured < (0.15 if stays_coarse else 0.01) * N * k
     np.testing.assert_array_equal(search.labels, label_rows(data, centers, options).labels)
 
 
