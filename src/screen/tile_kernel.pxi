@@ -42,7 +42,9 @@ cdef inline void score_strip(const vi* words, vf* keys, const Codes* codes, cons
     cdef const int* center[STRIP]
     cdef const vf* head = <const vf*>words - HEAD * VECTORS
     cdef vi word
-    cdef vf key
+    cdef vf key, step, norm
+    cdef vf steps[2]
+    cdef vf norms[2]
     cdef Py_ssize_t w = 0
     cdef int c, half
     for c in range(width):
@@ -60,16 +62,17 @@ cdef inline void score_strip(const vi* words, vf* keys, const Codes* codes, cons
         w += 1
         if w == codes.words:
             break
+    # The heads are read first: the compiler would read them again after each store of a key.
+    for half in range(2):
+        steps[half], norms[half] = head[STEP * VECTORS + half], head[NORM * VECTORS + half]
     for c in range(width):
+        step, norm = vf_all((<float*>center[c])[STEP]), vf_all((<float*>center[c])[NORM])
         for half in range(2):
             if precision == FLOAT_CODES:
                 key = as_floats(totals[c][half])
             else:
                 # |X|^2 + |C|^2 - 2 X.C; a packed centre's step holds the -2.
-                key = vf_fma(
-                    to_floats(totals[c][half]) * head[STEP * VECTORS + half],
-                    vf_all((<const float*>center[c])[STEP]),
-                    head[NORM * VECTORS + half] + vf_all((<const float*>center[c])[NORM]))
+                key = vf_fma(to_floats(totals[c][half]) * steps[half], step, norms[half] + norm)
             keys[c * VECTORS + half] = key
             if c < used:
                 rank(&ranks[half], key, c)
