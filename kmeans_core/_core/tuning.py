@@ -86,6 +86,7 @@ class Tuning:
 
     # A codebook
     unscreened_centers: int = 4  # so many are quicker to measure than a row is to code
+    unscreened_pair_up_to_columns: int = 64  # two centres likewise, for a batch's distances
     centers_to_probe: int = 32  # as rows, to test whether the codes are too coarse
     finer_query_price: float = 4  # of the next precision for one row, in scans of a batch's row
     query_cycles: float = 350  # that a row takes beyond its time in an ordinary pass

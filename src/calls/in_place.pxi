@@ -6,13 +6,18 @@ cdef enum:
     CENTERS_AT_ONCE = STRIP >> 1    # which makes as many sums as the tile kernel holds
 
 
+cdef inline Py_ssize_t padded_width(Py_ssize_t d) noexcept nogil:
+    """Of a centre: whole vectors, and at least the two that add_squares reads."""
+    return max(round_up(d, LANES), 2 * LANES)
+
+
 cdef inline void add_squares(char** rows, const float* centers, Py_ssize_t d, int width,
                              vf* sums) noexcept nogil:
     """Set sums[c * LANES + r] to the partial sums of row r at centre c. `width` is a constant."""
     cdef vf totals[CENTERS_AT_ONCE][ROWS_AT_ONCE]
     cdef vf values[ROWS_AT_ONCE]
     cdef vf center, difference
-    cdef Py_ssize_t stride = round_up(d, LANES), j = d - LANES
+    cdef Py_ssize_t stride = padded_width(d), j = d - LANES
     cdef int c, r
     # The last vector goes first: it ends with the row, and omits what the others will add.
     for c in range(width):
@@ -54,7 +59,7 @@ cdef inline vf total_of_each(const vf* vectors) noexcept nogil:
 
 
 cdef inline bint lies_in_place(const Table* table) noexcept:
-    return table.kind == FLOAT32 and table.column_stride == 4 and table.d > LANES
+    return table.kind == FLOAT32 and table.column_stride == 4 and table.d >= LANES
 
 
 @cython.final
@@ -72,14 +77,14 @@ cdef class InPlaceScreen(Screen):
         self.errors.relative = (64 + 2 * rows.d) * UNIT    # as for FLOAT_CODES
 
     cdef int reserve(self, Py_ssize_t k) except -1:
-        self.centers = <float*>self.memory.zeros("centers", 4 * k * round_up(self.rows.d, LANES))
+        self.centers = <float*>self.memory.zeros("centers", 4 * k * padded_width(self.rows.d))
         return 0
 
     cdef int pack_centers(self) except -1:
         cdef Py_ssize_t c, j, d = self.rows.d
         for c in range(self.exact.k):
             for j in range(d):
-                self.centers[c * round_up(d, LANES) + j] = self.exact.center(c)[j]
+                self.centers[c * padded_width(d) + j] = self.exact.center(c)[j]
         return 0
 
     cdef void read_rows(self, Tile* t, const int* upcoming, int count) noexcept nogil:
@@ -111,7 +116,7 @@ cdef class InPlaceScreen(Screen):
         for r in range(LANES):
             rows[r] = table.base + (t.first + t.offsets[v * LANES + r]) * table.row_stride
         while place < count:
-            centers = self.centers + (first + place) * round_up(table.d, LANES)
+            centers = self.centers + (first + place) * padded_width(table.d)
             left, r = min(count - place, CENTERS_AT_ONCE), 0
             while r < used:
                 if left > CENTERS_AT_ONCE // 2:

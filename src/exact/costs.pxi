@@ -246,7 +246,10 @@ cdef class ExactCosts:
             self.measure_as(table, 2, 2, batch)
         elif table.d == 3:
             self.measure_as(table, 3, 2, batch)
-        else:
+        elif table.subset or table.factors or batch.offsets:
+            self.measure_as(table, table.d, 2, batch)
+        else:    # as constants, these spare a narrow row a third of its time
+            table.subset, table.factors, batch.offsets, batch.scattered = NULL, NULL, NULL, False
             self.measure_as(table, table.d, 2, batch)
 
     cdef inline void measure_as(self, Table table, Py_ssize_t d, double p,

@@ -10,6 +10,7 @@ ctypedef struct Tuning:
     double row_fetch_cycles
     double by_column_factor
     Py_ssize_t flat_block, bounds_block, group_block, rows_per_copy_check, rows_to_probe
+    Py_ssize_t unscreened_pair_up_to_columns
     double bounds_passes, bounds_share, whole_tile_share
 
 cdef Tuning TUNING

@@ -110,7 +110,7 @@ def test_batch_after_batch_for_a_small_codebook_gives_the_bits_of_no_screen(prob
 
 @settings(max_examples=3 * settings().max_examples)
 @given(
-    problems(most_rows=300, widths=(5, 9, 16, 17, 31, 32, 33, 130, 300), most_clusters=25),
+    problems(most_rows=300, widths=(4, 5, 8, 9, 16, 17, 31, 32, 33, 130, 300), most_clusters=25),
     st.sampled_from([1, 1, 1e-12, 1e-21, 1e-42, 1e11, 1e19]),
     st.sampled_from([np.s_[:], np.s_[::-2], np.s_[:4], np.s_[:19], np.s_[:33]]),
     st.integers(0, 10**6),
@@ -244,6 +244,27 @@ def test_bad_queries_are_named(rng, k, X, options, message):
         centers[1:3] *= 1e-200
     with pytest.raises(ValueError, match=message):
         Codebook(centers).assign(np.array(X), **options)
+
+
+@pytest.mark.parametrize("k", [1, 2])
+@pytest.mark.parametrize("d", [1, 8, 64, 65])
+def test_a_batch_for_one_or_two_centres(rng, k, d):
+    centers = rng.integers(4, size=(k, d)).astype(np.float32)
+    X = rng.integers(4, size=(700, d)).astype(np.float32)
+    X[::7], X[1::7] = centers.mean(0), centers[-1]
+    for own in centers, centers[[0] * k]:
+        labels, distances = Codebook(own).assign(X, return_distances=True)
+        all_distances = np.sqrt(((X[:, None].astype(float) - own) ** 2).sum(2))
+        np.testing.assert_array_equal(labels, all_distances.argmin(1))
+        np.testing.assert_array_equal(distances, all_distances.min(1))
+    X[-1, -1] = np.nan
+    with pytest.raises(ValueError, match=r"NaN .* row 699"):
+        Codebook(centers).assign(X, return_distances=True)
+
+
+def test_a_batch_whose_costs_at_two_centres_vanish_is_refused():
+    with pytest.raises(ValueError, match="too small"):
+        Codebook([[2e-200], [1e-200]]).assign(np.zeros((50, 1)), return_distances=True)
 
 
 def test_the_example_in_its_help_runs():
