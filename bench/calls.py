@@ -12,13 +12,17 @@ from typing import Any
 import numpy as np
 
 from bench import data, reference
-from bench.data import Array
-from bench.engine import seconds
+from bench.data import Array, Row
 from bench.tables import Lines, print_tables, tell_faiss_the_cpu
+from bench.timing import seconds
 
-CODEBOOKS = [(4, 8), (4, 768), (16, 8), (16, 768), (256, 8), (256, 128), (1024, 256)]
+CODEBOOKS = [(2, 16), (4, 8), (4, 768), (16, 8), (16, 768), (256, 8), (256, 128), (1024, 256)]
 CODEBOOKS += [(16_384, 128), (65_536, 768)]
 BATCHES = [1, 10, 100, 1000, 10_000]
+QUANTIZED = [
+    Row("SIFT", data.dense_sift(66_000), "float32", 256),
+    Row("MiniLM tokens", data.MINILM, "float32", 256),
+]
 FAISS_SETTINGS: dict[str, Any] = {"init": "random", "n_init": 1, "max_iter": 25, "tol": 0}
 
 
@@ -68,12 +72,8 @@ def quantizer(folder: Path) -> Lines:
     from kmeans_core import assign, kmeans, kmeans_many
 
     yield ["rows", "faiss", "a loop", "`kmeans_many`", "faiss over ours", "inertia over faiss's"]
-    for name, source in ("SIFT", data.dense_sift(66_000)), ("MiniLM tokens", data.MINILM):
-        try:
-            X = np.ascontiguousarray(source(folder)[:65_536], np.float32)
-        except (OSError, ImportError) as error:
-            print(f"Skipping {name}: {error}")
-            continue
+    for row, values in data.present(QUANTIZED, folder):
+        X = values[:65_536]
         slices = X.reshape(len(X), -1, 8).transpose(1, 0, 2)
         train = partial(kmeans_many, slices, 256, random_state=0, **FAISS_SETTINGS)
         fit = partial(kmeans, n_clusters=256, random_state=0, **FAISS_SETTINGS)
@@ -86,7 +86,7 @@ def quantizer(folder: Path) -> Lines:
             for part, own in zip(slices, centers, strict=True)
         )
         yield [
-            f"{name}, {len(X):,} x {X.shape[1]}",
+            f"{row.name}, {len(X):,} x {X.shape[1]}",
             *(f"{time:.2f} s" for time in times),
             f"{times[0] / ours:.1f}x",
             f"{train().inertia.sum() / cost:.3f}",

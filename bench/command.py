@@ -6,12 +6,15 @@ Run `python -m bench.command`. Each time is the best of three whole processes, i
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 
 import numpy as np
 import polars as pl
+
+from bench.tables import Lines, print_tables
+from bench.timing import timed
 
 PEER = """
 import json, sys, pandas, sklearn.cluster
@@ -40,23 +43,19 @@ def write_csv(path: Path, spread: float, decimals: int | None) -> None:
     pl.DataFrame(X).write_csv(path, float_precision=decimals)
 
 
-def run(arguments: list[str], path: Path) -> tuple[float, float]:
-    start = perf_counter()
-    output = subprocess.check_output([sys.executable, "-P", *arguments, path])
-    return perf_counter() - start, json.loads(output)["inertia"]
-
-
-def main() -> None:
-    print("| file | program | seconds | inertia |\n| --- | --- | --- | --- |")
+def command(_: Path) -> Lines:
+    yield ["file", "program", "seconds", "inertia"]
     with TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         for file, (spread, decimals) in FILES.items():
             write_csv(path, spread, decimals)
             size = f"{path.stat().st_size / 1e6:.0f} MB"
             for name, arguments in CONTESTANTS.items():
-                seconds, inertia = min(run(arguments, path) for _ in range(3))
-                print(f"| {file}, {size} | {name} | {seconds:.2f} | {inertia:,.0f} |", flush=True)
+                run = partial(subprocess.check_output, [sys.executable, "-P", *arguments, path])
+                time, output = timed(run, 0, 3)
+                inertia = json.loads(output)["inertia"]
+                yield [f"{file}, {size}", name, f"{time:.2f}", f"{inertia:,.0f}"]
 
 
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, command)

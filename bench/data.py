@@ -1,7 +1,7 @@
 """The rows of the benchmark: which data, in which dtype, with how many clusters."""
 
 import gzip
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,14 @@ class Row:
     def load(self, folder: Path) -> Array:
         """Raises FileNotFoundError where the data is absent."""
         return np.ascontiguousarray(self.source(folder), dtype=self.dtype)
+
+
+def present(rows: Iterable[Row], folder: Path) -> Iterator[tuple[Row, Array]]:
+    for row in rows:
+        try:
+            yield row, row.load(folder)
+        except (OSError, ImportError) as error:
+            print(f"Skipping {row.name}: {error}")
 
 
 def stored(name: str) -> Source:
@@ -89,6 +97,25 @@ def dense_sift(n: int) -> Source:
         return rng.permutation(np.concatenate(parts))
 
     return generated(draw)
+
+
+def gradient_blocks(_: Path) -> Array:
+    """Histograms of oriented gradients, of 100 values, from all over the same photographs."""
+    from skimage.feature import hog
+
+    blocks = (hog(each, 4, (4, 4), (5, 5), channel_axis=-1) for each in _photographs())
+    return np.concatenate(list(blocks)).reshape(-1, 100)
+
+
+def textures(_: Path) -> Array:
+    """Grey patches of 18 x 18, on a grid over scikit-image's other photographs."""
+    from skimage import data
+
+    windows = (
+        np.lib.stride_tricks.sliding_window_view(getattr(data, name)(), (18, 18))[::5, ::5]
+        for name in ("brick", "grass", "gravel", "camera", "moon")
+    )
+    return np.concatenate([each.reshape(-1, 18 * 18) for each in windows])
 
 
 def token_embeddings(model: str, tensor: str) -> Source:
@@ -160,17 +187,17 @@ GRIDS = {
         Row("fashion-10", fashion_mnist, "float32", 10),
         Row("fashion-1024", fashion_mnist, "float32", 1024),
     ],
-    # Of the main grid's kinds. The last four helped to choose when a fit uses int8.
+    # Of the main grid's kinds. Choose no threshold on these.
     "unseen": [
         Row("satellite", stored("satellite"), "float64", 6),
         Row("pendigits", stored("pendigits"), "float64", 30),
         Row("shuttle", stored("shuttle"), "float64", 7),
         Row("skin", stored("skin"), "float32", 48),
         Row("birch1", stored("birch1"), "float64", 500),
-        Row("dense-sift", dense_sift(60_000), "float32", 512),
-        Row("patches-12", patches(60_000, 12), "float32", 12),
-        Row("patches-600", patches(40_000, 12), "float32", 600),
-        Row("gpt2", GPT2, "float32", 256),
+        Row("gradients", gradient_blocks, "float32", 500),
+        Row("textures-15", textures, "float32", 15),
+        Row("textures-700", textures, "float32", 700),
+        Row("t5", token_embeddings("google-t5/t5-small", "shared.weight"), "float32", 300),
     ],
     "shapes": [
         Row("1-column", blobs(500_000, 1, 10, spread=5), "float64", 32),

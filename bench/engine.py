@@ -7,35 +7,21 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from bench import reference
-from bench.data import GRIDS, Array, Row, blobs
+from bench.data import GRIDS, Array, Row, blobs, present
 from bench.tables import Lines, print_tables, tell_faiss_the_cpu
+from bench.timing import seconds
 
 MAIN = {row.name: row for row in GRIDS["main"]}
 LARGE = [name for name in MAIN if name not in ("iris", "digits")]
 
 
-def seconds(call: Callable[[], Any], budget: float = 0.2) -> float:
-    """The best of at least two runs."""
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < budget:
-        start = perf_counter()
-        call()
-        times.append(perf_counter() - start)
-    return min(times)
-
-
-def present(names: list[str], folder: Path) -> Iterator[tuple[Row, Array]]:
-    for name in names:
-        try:
-            yield MAIN[name], MAIN[name].load(folder)
-        except FileNotFoundError:
-            print(f"Skipping {name}: its data is absent.")
+def main_rows(names: list[str], folder: Path) -> Iterator[tuple[Row, Array]]:
+    return present([MAIN[name] for name in names], folder)
 
 
 def lloyd(X: Array, k: int, **options: Any) -> Callable[[], Any]:
@@ -81,7 +67,7 @@ def limits(folder: Path) -> Lines:
         bandwidth = memory.nbytes / seconds(lambda: list(pool.map(np.max, memory)))
     print(f"{threads} threads: {flops / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s.\n")
     yield ["row", "limit of a plain pass", "predict over that", "a Lloyd iteration over that"]
-    for row, X in present(LARGE, folder):
+    for row, X in main_rows(LARGE, folder):
         plain = max((2 * X.size * row.k / flops, "arithmetic"), (X.nbytes / bandwidth, "memory"))
         result = lloyd(X, row.k)()
         predict = seconds(partial(assign, X, result.centers))
@@ -118,7 +104,7 @@ def sampled(folder: Path) -> Lines:
         return np.asarray(model.centroids)
 
     yield ["row", "faiss's defaults over ours", "our inertia over faiss's", "with init=random"]
-    for row, values in present(["pixels", "blobs", "noise", "sift", "fashion-10"], folder):
+    for row, values in main_rows(["pixels", "blobs", "noise", "sift", "fashion-10"], folder):
         X, k = values.astype(np.float32), row.k
         ours = partial(kmeans, X, k, max_samples=256 * k, max_iter=25, random_state=0)
         randomly = partial(ours, init="random", n_init=1)
@@ -137,7 +123,7 @@ def methods(folder: Path) -> Lines:
     import kmeans_core
 
     yield ["row", "transform: scikit-learn over ours", "score"]
-    for row, X in present(["iris", "pixels", "blobs", "letter", "sift", "fashion-10"], folder):
+    for row, X in main_rows(["iris", "pixels", "blobs", "letter", "sift", "fashion-10"], folder):
         start = reference.trained_centers(X, row.k)
         ours, theirs = (
             library.KMeans(row.k, init=start, max_iter=1).fit(X)
@@ -154,7 +140,7 @@ def dtypes(folder: Path) -> Lines:
     from kmeans_core import kmeans
 
     yield ["fit time over float32's", "uint8", "int8", "float16"]
-    for row, X in present(["sift", "fashion-10"], folder):
+    for row, X in main_rows(["sift", "fashion-10"], folder):
         forms = X, X.astype(np.uint8), (X - 128).astype(np.int8), X.astype(np.float16)
         times = [seconds(partial(kmeans, A, row.k, random_state=0, max_iter=20)) for A in forms]
         yield [row.name, *(f"{time / times[0]:.2f}" for time in times[1:])]

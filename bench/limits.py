@@ -1,20 +1,19 @@
 """Balanced fits beside plain ones, and beside k-means-constrained.
 
-python -m bench.limits [--data FOLDER] [--rows letter ...] [--peer SEED ...]
+Run `python -m bench.limits`; it prints Markdown tables. `--tables` runs a part of it.
 """
 
-import argparse
-from collections.abc import Callable
+import tracemalloc
 from functools import partial
 from pathlib import Path
-from time import perf_counter
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-import kmeans_core
-from bench.data import Array, Row, blobs, dense_sift, noise, patches, stored
-from bench.timing import DATA
+from bench.data import Array, Row, blobs, dense_sift, noise, patches, present, stored
+from bench.tables import Lines, print_tables
+from bench.timing import timed
 
 
 def green_patches(folder: Path) -> Array:
@@ -35,51 +34,62 @@ ROWS = [
 ]
 
 
-def timed(call: Callable[[], Any], budget: float = 0.3) -> tuple[float, Any]:
-    """The best of the runs that fill the budget, and the result."""
-    times: list[float] = []
-    while not times or sum(times) < budget:
-        start = perf_counter()
-        result = call()
-        times.append(perf_counter() - start)
-    return min(times), result
+def speed(folder: Path) -> Lines:
+    from kmeans_core import kmeans
+
+    yield ["data", "rows x columns", "k", "plain", "`size_min=1`", "`balanced`", "its iterations"]
+    for row, X in present(ROWS, folder):
+        runs = [
+            timed(partial(kmeans, X, row.k, random_state=0, **limits), 0.3, 1)
+            for limits in ({}, {"size_min": 1}, {"balanced": True})
+        ]
+        times, n_iter = (f"{time:.3f} s" for time, _ in runs), runs[-1][1].n_iter
+        yield [row.name, f"{len(X):,} x {X.shape[1]}", f"{row.k:,}", *times, str(n_iter)]
 
 
-def against_plain(row: Row, X: Array) -> str:
-    fit = partial(kmeans_core.kmeans, X, row.k, random_state=0)
-    (plain, _), (loose, _), (balanced, result) = (
-        timed(partial(fit, **limits)) for limits in ({}, {"size_min": 1}, {"balanced": True})
-    )
-    shape = f"{row.name} | {len(X):,} x {X.shape[1]} | {row.k:,}"
-    return f"| {shape} | {plain:.3f} s | {loose:.3f} s | {balanced:.3f} s | {result.n_iter} |"
+def memory(folder: Path) -> Lines:
+    from kmeans_core import kmeans
+
+    def bytes_per_row(X: Array, k: int, balanced: bool) -> str:
+        tracemalloc.start()
+        kmeans(X, k, balanced=balanced, random_state=0)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return f"{peak / len(X):,.0f}"
+
+    names = "birch1", "cities500", "million", "wide", "pairs"
+    sets = list(present([row for row in ROWS if row.name in names], folder))
+    yield ["bytes a row, by `tracemalloc`", *(row.name for row, _ in sets)]
+    for name, balanced in ("plain", False), ("`balanced`", True):
+        yield [name, *(bytes_per_row(X, row.k, balanced) for row, X in sets)]
 
 
-def against_peer(row: Row, X: Array, seed: int) -> str:
-    """Both inertias are taken about the means of the clusters."""
+def peer(folder: Path) -> Lines:
+    """Equal sizes on letter. Every inertia is taken about the means of the clusters."""
     from k_means_constrained import KMeansConstrained
 
-    least, most = len(X) // row.k, -(-len(X) // row.k)
-    options = {"size_min": least, "size_max": most, "n_init": 1, "random_state": seed}
-    cells = []
-    for model in kmeans_core.KMeans(row.k, **options), KMeansConstrained(row.k, **options):
-        seconds, labels = timed(partial(model.fit_predict, X))
-        inertia = sum(X[labels == j].var(axis=0).sum() * np.sum(labels == j) for j in range(row.k))
-        cells.append(f"{seconds:.3f} s | {inertia:,.0f}")
-    return f"| {row.name} | {seed} | {' | '.join(cells)} |"
+    from kmeans_core import KMeans
+
+    X, k = ROWS[0].load(folder), ROWS[0].k
+    sizes = {"size_min": len(X) // k, "size_max": -(-len(X) // k)}
+
+    def line(name: str, kind: Any, n_init: int, seeds: int) -> list[str]:
+        times, inertias = [], []
+        for seed in range(seeds):
+            model = kind(k, n_init=n_init, random_state=seed, **sizes)
+            time, labels = timed(partial(model.fit_predict, X), 0, 1)
+            times.append(time)
+            inertias.append(
+                sum(X[labels == j].var(0).sum() * (labels == j).sum() for j in range(k))
+            )
+        cells = f"{fmean(times):.2f} s", f"{fmean(inertias):,.0f}", f"{np.std(inertias):,.0f}"
+        return [name, str(seeds), *cells]
+
+    yield ["fit", "seeds", "mean time", "mean inertia", "its deviation"]
+    yield line("k-means-constrained, one start", KMeansConstrained, 1, 5)
+    yield line("kmeans-core, one start", KMeans, 1, 60)
+    yield line("with `n_init=3`", KMeans, 3, 60)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--rows", nargs="*", default=[row.name for row in ROWS])
-    parser.add_argument("--peer", nargs="*", type=int, default=[], metavar="SEED")
-    arguments = parser.parse_args()
-    if arguments.peer:
-        print("| data | seed | ours | inertia | k-means-constrained | inertia |")
-    else:
-        print("| data | rows x columns | k | plain | `size_min=1` | `balanced` | its iterations |")
-    print("| --- " * (6 if arguments.peer else 7) + "|")
-    for row in (row for row in ROWS if row.name in arguments.rows):
-        X = row.load(arguments.data)
-        lines = [against_peer(row, X, seed) for seed in arguments.peer]
-        print("\n".join(lines) or against_plain(row, X), flush=True)
+    print_tables(__doc__, speed, memory, peer)

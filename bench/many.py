@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bench import CHECKOUT, data, reference
 from bench.data import Array, Row
-from bench.engine import seconds
 from bench.tables import Lines, print_tables, tell_faiss_the_cpu
+from bench.timing import seconds, timed
 
 UNSEEN = 0.06  # the share of each set that no contestant trains on
 ROWS = [
@@ -38,12 +37,8 @@ class Outcome(NamedTuple):
 
 def split(rows: list[Row], folder: Path) -> Iterator[tuple[str, Array, Array, int]]:
     """A name, the training rows, the unseen ones, and k."""
-    for row in rows:
-        try:
-            X = np.random.default_rng(0).permutation(row.load(folder))
-        except (OSError, ImportError) as error:
-            print(f"Skipping {row.name}: {error}")
-            continue
+    for row, values in data.present(rows, folder):
+        X = np.random.default_rng(0).permutation(values)
         X, unseen = X[int(UNSEEN * len(X)) :], X[: int(UNSEEN * len(X))]
         yield f"{row.name}, {len(X):,} x {X.shape[1]}, k={row.k:,}", X, unseen, row.k
 
@@ -87,13 +82,8 @@ def trainers(X: Array, k: int) -> dict[str, Callable[[], Array]]:
 
 
 def outcome(train: Callable[[], Array], X: Array, unseen: Array) -> Outcome:
-    """The better of two runs if one is under a second."""
-    times = []
-    while not times or (len(times) < 2 and times[0] < 1):
-        start = perf_counter()
-        centers = train()
-        times.append(perf_counter() - start)
-    return Outcome(min(times), cost(X, centers), cost(unseen, centers))
+    time, centers = timed(train, 1, 1)
+    return Outcome(time, cost(X, centers), cost(unseen, centers))
 
 
 def hierarchical(folder: Path) -> Lines:
@@ -155,12 +145,9 @@ def relatives(folder: Path) -> Lines:
 
     import kmeans_core
 
-    def timed(kind: Any, X: Array, k: int) -> tuple[float, float]:
-        model = kind(k, random_state=0)
-        start = perf_counter()
-        model.fit(X)
-        time = perf_counter() - start
-        return time if time > 1 else min(time, seconds(partial(model.fit, X), 0)), model.inertia_
+    def fitted(kind: Any, X: Array, k: int) -> tuple[float, float]:
+        time, model = timed(partial(kind(k, random_state=0).fit, X), 1, 1)
+        return time, model.inertia_
 
     yield ["call", "data", "the peer's time over ours", "inertia"]
     for name, X, _, k in split([ROWS[0], ROWS[3], ROWS[5]], folder):
@@ -171,14 +158,14 @@ def relatives(folder: Path) -> Lines:
     blobs = Row("blobs", data.blobs(2_130_000, 12, 6, spread=3), "float64", 6)
     for name, X, _, k in split([ROWS[2], ROWS[3], blobs], folder):
         (time, inertia), (theirs, _) = (
-            timed(library.MiniBatchKMeans, X, k) for library in (kmeans_core, sklearn.cluster)
+            fitted(library.MiniBatchKMeans, X, k) for library in (kmeans_core, sklearn.cluster)
         )
         above = inertia / kmeans_core.kmeans(X, k, random_state=0).inertia - 1
         yield ["MiniBatchKMeans", name, f"{theirs / time:.1f}x", f"{above:+.1%} on a full fit"]
     few = Row("Fashion-MNIST", data.fashion_mnist, "float32", 10)
     for name, X, _, k in split([ROWS[0], ROWS[2], ROWS[5], few, blobs], folder):
         (time, inertia), (theirs, their_inertia) = (
-            timed(library.BisectingKMeans, X, k) for library in (kmeans_core, sklearn.cluster)
+            fitted(library.BisectingKMeans, X, k) for library in (kmeans_core, sklearn.cluster)
         )
         above = inertia / their_inertia - 1
         yield ["BisectingKMeans", name, f"{theirs / time:.1f}x", f"{above:+.1%} on scikit-learn"]
@@ -193,12 +180,9 @@ def huge(folder: Path) -> Lines:
 
     X, k = data.dense_sift(2_000_000)(folder), 131_072
     tracemalloc.start()
-    start = perf_counter()
-    centers = kmeans(X, k, algorithm="hierarchical", random_state=0).centers
-    fit, peak = perf_counter() - start, tracemalloc.get_traced_memory()[1]
-    start = perf_counter()
-    assign(X, centers)
-    labelling = perf_counter() - start
+    fit, result = timed(partial(kmeans, X, k, algorithm="hierarchical", random_state=0), 0, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    labelling = seconds(partial(assign, X, result.centers), 0, 1)
     yield ["data", "threads", "fit", "in exact labellings", "peak memory", "X"]
     sizes = (f"{size / 2**20:,.0f} MiB" for size in (peak, X.nbytes))
     name = f"SIFT, {len(X):,} x 128, k={k:,}"

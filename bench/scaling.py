@@ -17,8 +17,9 @@ import numpy as np
 
 from bench import data, reference
 from bench.data import Array, Row
-from bench.engine import lloyd, seconds
+from bench.engine import lloyd
 from bench.tables import Lines, print_tables
+from bench.timing import seconds
 
 ROWS = [
     Row("pixels", data.patches(4_000_000, 1), "float32", 64),

@@ -19,7 +19,10 @@ def tell_faiss_the_cpu() -> None:
 
 
 def _render(lines_of: Table, folder: Path) -> str:
-    header, *lines = lines_of(folder)
+    try:
+        header, *lines = lines_of(folder)
+    except (ModuleNotFoundError, FileNotFoundError) as error:
+        return f"Skipped: {error}"
     return table(header, lines)
 
 

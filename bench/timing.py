@@ -66,6 +66,31 @@ def best_time(call: Callable[[], T], rival: float = inf) -> tuple[Measurement, T
     return Measurement(best, runs=runs, peak_bytes=peak), result
 
 
+def timed(call: Callable[[], T], budget: float = 0.2, runs: int = 2) -> tuple[float, T]:
+    """The best of the runs that fill the budget, at least so many; and the last one's result."""
+    best, spent = inf, 0.0
+    while True:
+        start = perf_counter()
+        result = call()
+        time = perf_counter() - start
+        best, spent, runs = min(best, time), spent + time, runs - 1
+        if runs <= 0 and spent >= budget:
+            return best, result
+        del result  # or the next run would find no freed memory
+
+
+def seconds(call: Callable[[], object], budget: float = 0.2, runs: int = 2) -> float:
+    return timed(call, budget, runs)[0]
+
+
+def in_turns(*calls: Callable[[], object], budget: float = 0.3) -> list[float]:
+    """The best time of each, from at least two rounds, so that all meet the same noise."""
+    rounds: list[list[float]] = []
+    while len(rounds) < 2 or sum(map(sum, rounds)) < budget:
+        rounds.append([seconds(call, 0, 1) for call in calls])
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
 def prepare_environment(threads: int) -> None:
     """Set what every process started from now on inherits."""
     for name in [name for name in os.environ if name.startswith("OPENBLAS_")]:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ import numpy as np
 from bench import reference
 from bench.data import Array, Row, blobs, generated, patches
 from bench.tables import Lines, print_tables
+from bench.timing import in_turns
 
 ROWS = [
     Row("blobs 20,000 x 16", blobs(20_000, 16, 26, spread=1), "float64", 26),
@@ -27,18 +27,6 @@ ROWS = [
 ]
 TASKS = "lloyd", "seed", "fit", "predict"
 Call = Callable[[], Any]
-
-
-def in_turns(*calls: Call, budget: float = 0.3) -> list[float]:
-    """The best time of each, from at least two rounds, so that all meet the same noise."""
-    rounds: list[list[float]] = []
-    while len(rounds) < 2 or np.sum(rounds) < budget:
-        rounds.append([])
-        for call in calls:
-            start = perf_counter()
-            call()
-            rounds[-1].append(perf_counter() - start)
-    return list(np.min(rounds, axis=0))
 
 
 def tasks_of(X: Any, start: Array, weights: Array | None = None, **metric: Any) -> dict[str, Call]:
