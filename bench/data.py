@@ -99,23 +99,24 @@ def dense_sift(n: int) -> Source:
     return generated(draw)
 
 
+def _grey_photographs() -> list[Array]:
+    from skimage import data
+
+    return [getattr(data, name)() for name in ("brick", "grass", "gravel", "camera", "moon")]
+
+
 def gradient_blocks(_: Path) -> Array:
-    """Histograms of oriented gradients, of 100 values, from all over the same photographs."""
+    """Histograms of oriented gradients, from all over scikit-image's grey photographs."""
     from skimage.feature import hog
 
-    blocks = (hog(each, 4, (4, 4), (5, 5), channel_axis=-1) for each in _photographs())
-    return np.concatenate(list(blocks)).reshape(-1, 100)
+    blocks = [hog(each, 4, (4, 4), (5, 5)) for each in _grey_photographs()]
+    return np.concatenate(blocks).reshape(-1, 100)
 
 
 def textures(_: Path) -> Array:
-    """Grey patches of 18 x 18, on a grid over scikit-image's other photographs."""
-    from skimage import data
-
-    windows = (
-        np.lib.stride_tricks.sliding_window_view(getattr(data, name)(), (18, 18))[::5, ::5]
-        for name in ("brick", "grass", "gravel", "camera", "moon")
-    )
-    return np.concatenate([each.reshape(-1, 18 * 18) for each in windows])
+    """Patches of 18 x 18, on a grid over the same photographs."""
+    windows = np.lib.stride_tricks.sliding_window_view(_grey_photographs(), (18, 18), (1, 2))
+    return windows[:, ::5, ::5].reshape(-1, 18 * 18)
 
 
 def token_embeddings(model: str, tensor: str) -> Source:
