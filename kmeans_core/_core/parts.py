@@ -32,6 +32,11 @@ class Assignment:
         measure = partial(self.exact.total_cost, self.labels)
         return self.data.metric.objective(measure, self.data, row_costs)
 
+    def write_costs(self, row_costs: Doubles) -> None:
+        """Each row's own cost, even where the objective would overflow."""
+        self.exact.write_costs(self.labels, row_costs)
+        self.data.metric.to_costs(row_costs, self.data.zero_rows)
+
     def keep_spare(self, costs: Doubles) -> None:
         """Zero the costs of rows that must not leave their cluster to refill an empty one."""
 

@@ -37,7 +37,7 @@ def nearest(
         with data.explaining(centers):
             assignment = label_rows(data, centers, options, labels)
             if distances is not None:
-                assignment.inertia(distances)
+                assignment.write_costs(distances)
     if distances is not None:
         data.metric.to_distances(distances)
     return labels

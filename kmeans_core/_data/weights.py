@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from .arrays import as_array, as_numbers, converted, widened
-from .types import Doubles
+from .types import Array, Doubles
 
 _FLOAT64 = np.dtype(np.float64)
+_LIGHTEST = np.finfo(np.float64).tiny  # one over a subnormal weight would overflow
 
 
 def read_weights(
@@ -25,8 +26,8 @@ def read_weights(
     if column.dtype != _FLOAT64 or not column.flags.c_contiguous:
         column = converted(column, _FLOAT64, on_disk)
     weights = column[:, 0]
-    heaviest = weights.max()
-    if not (weights.min() >= 0 and heaviest < np.inf):
+    lightest, heaviest = weights.min(), weights.max()
+    if not (lightest >= 0 and heaviest < np.inf):
         row = int(np.argmin((weights >= 0) & (weights < np.inf)))
         raise ValueError(
             f"sample_weight must be finite and not negative, but is {weights[row]} at row "
@@ -34,7 +35,13 @@ def read_weights(
         )
     if first_row is None:
         check_heaviest(heaviest)
+    if lightest < _LIGHTEST and has_subnormal(weights):
+        return np.where(weights > 0, weights.clip(_LIGHTEST), 0)
     return weights
+
+
+def has_subnormal(weights: Array) -> bool:
+    return weights.dtype == _FLOAT64 and bool(((weights > 0) & (weights < _LIGHTEST)).any())
 
 
 def is_in_range(heaviest: Any) -> Any:

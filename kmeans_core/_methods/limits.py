@@ -146,6 +146,6 @@ def share_out(
         assignment = LimitedAssignment(Prepared(data, len(centers), options), limits)
         labels[:] = assignment.label(centers)
         if distances is not None:
-            assignment.inertia(distances)
+            assignment.write_costs(distances)
             data.metric.to_distances(distances)
     return labels

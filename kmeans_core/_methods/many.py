@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from threading import Event
 from typing import Any
@@ -21,7 +22,7 @@ from .._data.draws import RandomDraws, Turn, is_seed
 from .._data.options import Options, refuse
 from .._data.rules import N_CLUSTERS, ParameterError
 from .._data.types import Array, Count
-from .._data.weights import is_in_range, read_weights
+from .._data.weights import has_subnormal, is_in_range, read_weights
 from .final_pass import warn_of_empty
 from .fit import check_n_clusters, count_starts, fit, sample_size
 from .optimal import goes_straight_to_optimum, optimal_levels
@@ -67,7 +68,9 @@ def _naming(problem: int) -> Iterator[None]:
 def _entries(given: Any, name: str) -> Array | list[Any]:
     """A list, whose entries may differ in length; or an array of any shape."""
     holds_objects = getattr(given, "ndim", 0) == 1 and getattr(given, "dtype", None) == np.object_
-    if holds_objects or isinstance(given, (Sequence, Iterator, ValuesView)):
+    if isinstance(given, Iterator):  # which may refill one buffer for each entry
+        return [deepcopy(each.detach() if hasattr(each, "detach") else each) for each in given]
+    if holds_objects or isinstance(given, (Sequence, ValuesView)):
         return list(given)
     return as_array(given, name)
 
@@ -229,7 +232,7 @@ def _stack(weights: Any, block: slice, n: int) -> Array | None:
     given = weights[block]
     if is_ready(given) and given.dtype.kind != "V" and given.shape[1] == n:
         heaviest = given.max(axis=1).astype(np.float64)
-        if given.min() >= 0 and is_in_range(heaviest).all():
+        if given.min() >= 0 and is_in_range(heaviest).all() and not has_subnormal(given):
             return np.ascontiguousarray(given, np.float64)
     elif all(own is None for own in given):
         return None

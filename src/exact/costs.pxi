@@ -369,6 +369,17 @@ cdef class ExactCosts:
 
         The cost of each row, unweighted, goes to `out`.
         """
+        cdef double total = self.add_costs(labels, weights, out)
+        if not total < INFINITY:
+            raise NonFiniteError
+        return total
+
+    def write_costs(self, labels, out):
+        """The rows' costs alone, whose total may overflow."""
+        if not (self.add_costs(labels, None, out) < INFINITY or out.max() < INFINITY):
+            raise NonFiniteError
+
+    cdef double add_costs(self, labels, weights, out) except -1:
         cdef Py_ssize_t block, n = self.rows.n, blocks = pieces(n, SUM_BLOCK)
         cdef double high = 0, low = 0
         self.labels, self.weights = ints_in(labels, n, True), doubles_in(weights, n, True)
@@ -378,8 +389,6 @@ cdef class ExactCosts:
                       n * (10 + self.rows.stored_per_row / 2))
         for block in range(blocks):
             add_exactly(&high, &low, self.block_costs[block])
-        if not high + low < INFINITY:
-            raise NonFiniteError
         return high + low
 
     cdef void cost_block(self, Py_ssize_t block, int thread) noexcept nogil:

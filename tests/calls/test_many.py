@@ -131,6 +131,30 @@ def test_tables_and_weights_of_unequal_lengths_in_any_container(rng, hold):
     assert found.inertia[0] == kmeans(columns[0], 3, sample_weight=weights[0], refine=True).inertia
 
 
+def frame_of(X):
+    return pytest.importorskip("pandas").DataFrame(X, copy=False)
+
+
+@pytest.mark.parametrize("hold", [np.asarray, frame_of])
+def test_an_iterator_may_refill_one_buffer(rng, hold):
+    def refilled(values, hold=np.asarray):
+        buffer = np.empty_like(values[0])
+        for buffer[:] in values:
+            yield hold(buffer)
+
+    tables, weights = rng.random((3, 30, 2)), rng.random((3, 30))
+    found = kmeans_many(refilled(tables, hold), 2, refilled(weights), random_state=0)
+    wanted = kmeans_many(tables, 2, weights, random_state=0)
+    np.testing.assert_array_equal(found.centers, wanted.centers)
+
+
+def test_levels_with_subnormal_weights():
+    column, weights = np.array([[0.0], [1], [10.3], [11]]), np.array([1, 1, 5e-324, 1e-310])
+    found = kmeans_many(column[None], 3, weights[None], refine=True)
+    wanted = kmeans(column, 3, sample_weight=weights, refine=True)
+    assert found.centers[0].tolist() == wanted.centers.tolist() == [[0], [1], [10.65]]
+
+
 def test_groups_of_a_frame_are_refused_by_name():
     groups = pytest.importorskip("pandas").DataFrame({"a": range(6)}).groupby([0, 1] * 3)
     with pytest.raises(ValueError, match=r"list of tables\. Got a DataFrameGroupBy"):

@@ -275,6 +275,25 @@ def test_zero_weights_do_not_change_when_a_fit_stops(rng):
     assert_allclose(weighted.centers, plain.centers, rtol=1e-15)
 
 
+@pytest.mark.parametrize("refine", [False, True])
+@pytest.mark.parametrize("light", [1e-310, 5e-324])
+def test_a_cluster_of_subnormal_weights_has_its_mean(light, refine):
+    X, weights = np.array([[0, 0], [1, 0], [10.25, 3], [11, 4]]), np.array([1, 1, light, light])
+    result = kmeans(X, 3, sample_weight=weights, init=X[:3], refine=refine)
+    assert sorted(result.centers.tolist()) == [[0, 0], [1, 0], [10.625, 3.5]]
+    assert weights[-1] == light
+
+
+@pytest.mark.parametrize(("value", "options"), [(1e152, {}), (1200.0, {"p": 100})])
+def test_distances_are_given_where_only_their_total_would_overflow(value, options):
+    X = np.full((20_000, 1), value)
+    distances = assign(X, [[0.0], [-1]], return_distances=True, metric="minkowski", **options)[1]
+    np.testing.assert_allclose(distances, value, 1e-14)
+    X[-1] = 1e200
+    with pytest.raises(ValueError, match="too large"):
+        assign(X, [[0.0], [-1]], return_distances=True, metric="minkowski", **options)
+
+
 def test_weights_act_as_repeated_rows(rng):
     assert kmeans(column(0, 1), 1, sample_weight=[2, 2]).inertia == 1
     X, weights = blobs(rng, 500, 6, 4), rng.integers(1, 4, 500).astype(float)
