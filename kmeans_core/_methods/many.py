@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import replace
 from threading import Event
 from typing import Any
@@ -68,8 +67,8 @@ def _naming(problem: int) -> Iterator[None]:
 def _entries(given: Any, name: str) -> Array | list[Any]:
     """A list, whose entries may differ in length; or an array of any shape."""
     holds_objects = getattr(given, "ndim", 0) == 1 and getattr(given, "dtype", None) == np.object_
-    if isinstance(given, Iterator):  # which may refill one buffer for each entry
-        return [deepcopy(each.detach() if hasattr(each, "detach") else each) for each in given]
+    if isinstance(given, Iterator):  # which may refill one buffer, while we read all in place
+        raise ValueError(f"{name} must be an array or a list, not an iterator.")
     if holds_objects or isinstance(given, (Sequence, ValuesView)):
         return list(given)
     return as_array(given, name)

@@ -117,7 +117,7 @@ def test_any_tables_and_a_start_for_each(rng):
 
 
 @pytest.mark.parametrize(
-    "hold", [deque, iter, lambda each: dict(enumerate(each)).values(), partial(np.array, dtype="O")]
+    "hold", [deque, lambda each: dict(enumerate(each)).values(), partial(np.array, dtype="O")]
 )
 def test_tables_and_weights_of_unequal_lengths_in_any_container(rng, hold):
     tables, weights = [rng.random((n, 2)) for n in (9, 30)], [rng.random(n) for n in (9, 30)]
@@ -131,21 +131,12 @@ def test_tables_and_weights_of_unequal_lengths_in_any_container(rng, hold):
     assert found.inertia[0] == kmeans(columns[0], 3, sample_weight=weights[0], refine=True).inertia
 
 
-def frame_of(X):
-    return pytest.importorskip("pandas").DataFrame(X, copy=False)
-
-
-@pytest.mark.parametrize("hold", [np.asarray, frame_of])
-def test_an_iterator_may_refill_one_buffer(rng, hold):
-    def refilled(values, hold=np.asarray):
-        buffer = np.empty_like(values[0])
-        for buffer[:] in values:
-            yield hold(buffer)
-
+def test_an_iterator_is_refused_since_it_may_refill_one_buffer(rng):
     tables, weights = rng.random((3, 30, 2)), rng.random((3, 30))
-    found = kmeans_many(refilled(tables, hold), 2, refilled(weights), random_state=0)
-    wanted = kmeans_many(tables, 2, weights, random_state=0)
-    np.testing.assert_array_equal(found.centers, wanted.centers)
+    with pytest.raises(ValueError, match=r"problems must be .* not an iterator"):
+        kmeans_many(iter(tables), 2)
+    with pytest.raises(ValueError, match=r"sample_weight must be .* not an iterator"):
+        kmeans_many(tables, 2, iter(weights))
 
 
 def test_levels_with_subnormal_weights():
