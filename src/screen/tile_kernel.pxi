@@ -62,8 +62,9 @@ cdef inline void score_strip(const vi* words, vf* keys, const Codes* codes, cons
         w += 1
         if w == codes.words:
             break
-    # The heads are read first: the compiler would read them again after each store of a key.
-    for half in range(2):
+    # The heads are read first, or they would be read again after each store of a key. A tile of
+    # floats may have none.
+    for half in range(0 if precision == FLOAT_CODES else 2):
         steps[half], norms[half] = head[STEP * VECTORS + half], head[NORM * VECTORS + half]
     for c in range(width):
         step, norm = vf_all((<float*>center[c])[STEP]), vf_all((<float*>center[c])[NORM])

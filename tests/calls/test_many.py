@@ -112,7 +112,7 @@ def test_any_tables_and_a_start_for_each(rng):
     tables = blobs(rng, 600, 3, 5).reshape(3, 200, 3)
     assert_as_a_loop([tables[0].tolist(), scipy.sparse.csr_array(tables[1]), tables[2]], 4)
     for init in tables[:, :4], list(tables[:, :4]):
-        found = kmeans_many(iter(tables), 4, init=init)
+        found = kmeans_many(list(tables), 4, init=init)
         assert found.inertia.tolist() == [kmeans(X, 4, init=X[:4]).inertia for X in tables]
 
 
