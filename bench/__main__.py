@@ -69,6 +69,7 @@ def main() -> None:
     # Times for different thread counts or instruction sets must never meet in one ratio.
     name = args.grid + "-avx2" * args.avx2
     results = Results(CHECKOUT / f"bench/results/{name}-{args.threads}-threads.json")
+    results.keep_rows([row.name for row in GRIDS[args.grid]])
     if not args.report:
         measure(args, results)
     if args.quick:

@@ -29,6 +29,12 @@ class Results:
     def cell(self, task: str, row: str) -> Cell:
         return self.cells.setdefault(task, {}).setdefault(row, {})
 
+    def keep_rows(self, names: list[str]) -> None:
+        """A saved row that has since left its grid must not count in the means."""
+        for by_row in self.rows, *self.cells.values():
+            for name in set(by_row) - set(names):
+                del by_row[name]
+
     def save(self) -> None:
         content = {"setup": self.setup, "rows": self.rows, "cells": self.cells}
         self.path.parent.mkdir(parents=True, exist_ok=True)
