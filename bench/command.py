@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import polars as pl
 
+from bench.data import blobs
 from bench.tables import Lines, print_tables
 from bench.timing import timed
 
@@ -37,9 +37,7 @@ FILES = {
 
 
 def write_csv(path: Path, spread: float, decimals: int | None) -> None:
-    random = np.random.default_rng(0)
-    X = spread * random.normal(size=(8, 10))[random.integers(8, size=10**6)]
-    X += random.normal(size=X.shape)
+    X = blobs(10**6, 10, 8, spread)(Path())
     pl.DataFrame(X).write_csv(path, float_precision=decimals)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from bench import reference, report, runner
 from bench.contestants import ITERATIONS
-from bench.data import GRIDS, Array, blobs
+from bench.data import GRIDS, Array, blobs, present
 from bench.timing import DATA, Host, Measurement, best_time, prepare_environment
 
 COLUMNS, CLUSTERS = 128, 32
@@ -93,14 +93,8 @@ def seeding(args: argparse.Namespace) -> None:
     from kmeans_core import kmeans
 
     lines, ratios = [], []
-    for row in GRIDS["main"]:
-        if args.rows and row.name not in args.rows:
-            continue
-        try:
-            X = row.load(args.data)
-        except FileNotFoundError as error:
-            print(f"{row.name} is skipped: its data is absent ({error})")
-            continue
+    rows = [row for row in GRIDS["main"] if not args.rows or row.name in args.rows]
+    for row, X in present(rows, args.data):
         seeds = range(args.seeds * (20 if X.size < 10**6 else 1))
         inertia, seconds = [], []
         for init in "k-means++", "k-means||":

@@ -8,7 +8,6 @@ import csv
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from bench import reference
 from bench.data import GRIDS, Array, stored
 from bench.report import format_time, table
 from bench.runner import describe_machine
-from bench.timing import DATA, Host, Measurement, prepare_environment
+from bench.timing import DATA, Host, Measurement, prepare_environment, timed
 
 LABELLED = ["s1", "s2", "s3", "s4", "a1", "a2", "a3", "unbalance", "birch1", "birch2", "d31", "r15"]
 LABELLED += ["dim032", "dim128"]
@@ -78,12 +77,7 @@ class Job(NamedTuple):
 
 def _time_jobs(fit: Fit, jobs: list[Job]) -> list[Run]:
     fit(*jobs[0])  # for the imports
-    runs = []
-    for job in jobs:
-        start = perf_counter()
-        centers = fit(*job)
-        runs.append(Run(perf_counter() - start, centers))
-    return runs
+    return [Run(*timed(partial(fit, *job), 0, 1)) for job in jobs]
 
 
 def run(fit: Fit, jobs: list[Job]) -> list[Run]:

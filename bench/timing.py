@@ -61,8 +61,8 @@ def best_time(call: Callable[[], T], rival: float = inf) -> tuple[Measurement, T
     while spent < BUDGET or (runs < 3 and best < 2 * rival and spent < CONTENDER_BUDGET):
         start = perf_counter()
         call()
-        seconds = perf_counter() - start
-        best, spent, runs = min(best, seconds), spent + seconds, runs + 1
+        time = perf_counter() - start
+        best, spent, runs = min(best, time), spent + time, runs + 1
     return Measurement(best, runs=runs, peak_bytes=peak), result
 
 
